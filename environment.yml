@@ -1,0 +1,21 @@
+# What building and running Brasa needs. `./run` installs it into .env/; environment-dev.yml adds the test tools.
+name: brasa
+channels:
+  - conda-forge
+dependencies:
+  - clangxx=21.1.8
+  - compiler-rt=21.1.8
+  - cmake=4.4
+  - ninja=1.13
+  - pkg-config=0.29
+  - sel(linux): lld=21.1.8
+  - sel(linux): sysroot_linux-64=2.28
+  - cli11=2.7.2
+  - libboost-headers=1.91
+  - libcurl=8.23
+  - libhwy=1.4.0
+  - libutf8proc=2.11.3
+  - nlohmann_json=3.12.0
+  - openssl=3.6
+  - pcre2=10.47
+  - spdlog=1.17.0

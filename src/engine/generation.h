@@ -1,0 +1,61 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/token.h"
+#include "sampling/sampler.h"
+
+namespace brasa {
+
+// What the engine is asked for: tokens in, tokens out.
+struct Generation {
+  std::vector<Token> prompt;  // at least one token, each within the vocabulary, and fewer than the context holds
+  SamplingSettings sampling;
+  std::optional<int> max_tokens;   // when absent, until an end token or the end of the context
+  bool ignore_end_tokens = false;  // they are never sampled
+  bool reuse_cache = true;
+};
+
+enum class FinishReason {
+  kEndToken,
+  kLimit,      // max_tokens, or the end of the context
+  kStopped,    // the listener asked
+  kCancelled,  // Engine::cancel, or the engine is shutting down
+  kFailed,
+};
+
+struct Usage {
+  using Duration = std::chrono::duration<double>;
+
+  int prompt_tokens = 0;       // the whole prompt
+  int cached_tokens = 0;       // of those, the ones that this request did not compute
+  int processed_tokens = 0;    // of those, the ones that are done, cached or not
+  int generated_tokens = 0;    // the end token included
+  Duration prompt_time{};      // from admission to the first token
+  Duration generation_time{};  // from the first token to the latest
+};
+
+struct Outcome {
+  FinishReason reason = FinishReason::kFailed;
+  Usage usage;
+  std::string error;  // with kFailed
+};
+
+// Receives one generation's events, on the engine's thread: it must not block. A listener that throws fails its own
+// request alone.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+
+  // On admission, and after each pass that computed part of the prompt.
+  virtual void on_progress(const Usage& /*usage*/) {}
+  // Every sampled token, the end token too. Returns whether to go on.
+  virtual bool on_token(const Sample& sample, const Usage& usage) = 0;
+  // Exactly once, last.
+  virtual void on_finish(const Outcome& outcome) = 0;
+};
+
+}  // namespace brasa

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace brasa {
+
+// The weight formats that Brasa runs. The values are GGUF's type ids.
+enum class WeightType : uint32_t {
+  kF32 = 0,
+  kF16 = 1,
+  kQ4_0 = 2,
+  kQ5_0 = 6,
+  kQ5_1 = 7,
+  kQ8_0 = 8,
+  kQ4_K = 12,
+  kQ5_K = 13,
+  kQ6_K = 14,
+  kBF16 = 30,
+};
+
+struct WeightFormat {
+  WeightType type;
+  std::string_view name;  // as GGUF spells it: "Q4_K"
+  int block_weights;
+  int block_bytes;
+  // Both take whole blocks: `values.size()` is a multiple of block_weights. `blocks` needs no alignment beyond 2.
+  void (*dequantize)(const std::byte* blocks, std::span<float> values);
+  void (*quantize)(std::span<const float> values, std::byte* blocks);
+
+  size_t bytes(size_t weights) const { return weights / block_weights * block_bytes; }
+};
+
+std::span<const WeightFormat> weight_formats();
+const WeightFormat& format_of(WeightType type);
+
+// A view of stored weights: rows() rows of columns() values, which map columns() inputs to rows() outputs.
+struct Tensor {
+  std::string name;
+  WeightType type = WeightType::kF32;
+  std::vector<int64_t> shape;  // GGUF order, fastest index first
+  std::span<const std::byte> data;
+
+  int64_t columns() const { return shape.front(); }
+  int64_t rows() const;  // the product of the other dimensions
+  size_t row_bytes() const { return format_of(type).bytes(columns()); }
+  std::vector<float> to_floats() const;
+};
+
+}  // namespace brasa

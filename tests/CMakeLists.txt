@@ -1,0 +1,32 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+
+# The test frameworks' headers cost more to parse than most tests do to compile, so they are precompiled once.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_support PUBLIC base GTest::gmock GTest::gtest_main rapidcheck)
+target_precompile_headers(test_support PRIVATE <gmock/gmock.h> <gtest/gtest.h> <rapidcheck.h> <format>)
+
+# tests/LAYER/*_test.cpp make one program, LAYER_test. Each *_driver.cpp is a program of its own, which the Python
+# tests run to compare one layer with an outside implementation.
+foreach(layer base jinja tokenizer hub weights ops cpu models runtime cache sampling engine chat http api cli)
+  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
+  if(sources)
+    add_executable(${layer}_test ${sources})
+    target_link_libraries(${layer}_test PRIVATE ${layer} test_support)
+    target_precompile_headers(${layer}_test REUSE_FROM test_support)
+    target_compile_options(${layer}_test PRIVATE -O1)
+    add_test(NAME ${layer} COMMAND ${layer}_test WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    set_tests_properties(${layer} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+  endif()
+  file(GLOB drivers CONFIGURE_DEPENDS ${layer}/*_driver.cpp)
+  foreach(driver ${drivers})
+    cmake_path(GET driver STEM name)
+    add_executable(${name} ${driver})
+    target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    target_link_libraries(${name} PRIVATE ${layer})
+    target_compile_options(${name} PRIVATE -O1)
+  endforeach()
+endforeach()
+target_compile_options(test_support PRIVATE -O1)
