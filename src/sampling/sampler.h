@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/token.h"
+#include "sampling/settings.h"
+
+namespace brasa {
+
+struct TokenLogprob {
+  Token token = 0;
+  float logprob = 0;  // natural logarithm; finite
+};
+
+struct Sample {
+  Token token = 0;
+  std::optional<float> logprob;            // with `logprobs` or `n_probs`
+  std::vector<TokenLogprob> top_logprobs;  // at most `n_probs`, likeliest first
+};
+
+// Picks the tokens of one generation.
+class Sampler {
+ public:
+  // The prompt starts the history that penalties look at. Throws an Error for a bias outside the vocabulary.
+  Sampler(const SamplingSettings& settings, int vocabulary_size, std::span<const Token> prompt);
+  Sampler(Sampler&&) noexcept;
+  Sampler& operator=(Sampler&&) noexcept;
+  ~Sampler();
+
+  // Picks from one logit per token of the vocabulary, and adds the pick to the history. Throws an Error if a logit is
+  // NaN or +infinity, or if no token is possible.
+  Sample sample(std::span<const float> logits);
+
+ private:
+  class Chain;
+  std::unique_ptr<Chain> chain_;
+};
+
+}  // namespace brasa
