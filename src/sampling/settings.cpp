@@ -156,8 +156,9 @@ void NumericSetting::set(SamplingSettings& settings, double value) const {
   if (!clamps && (value < lowest || value > highest)) {
     throw Error("{} must be from {:.10g} to {:.10g}, not {:.10g}", field, lowest, highest, value);
   }
-  std::visit([&]<class T>(T Settings::* pointer) { settings.*pointer = static_cast<T>(std::clamp(value, lowest, highest)); },
-             member);
+  std::visit(
+      [&]<class T>(T Settings::* pointer) { settings.*pointer = static_cast<T>(std::clamp(value, lowest, highest)); },
+      member);
 }
 
 std::span<const NumericSetting> numeric_settings() { return kNumericSettings; }

@@ -93,7 +93,9 @@ void apply_dynamic_temperature(Candidates& candidates, float temperature, float 
   const float uncertainty = sorted_entropy(candidates) / std::log(static_cast<float>(candidates.size()));
   const float lowest = std::max(0.0F, temperature - range);
   const float highest = temperature + range;
-  apply_temperature(candidates, lowest + (highest - lowest) * std::pow(std::min(uncertainty, 1.0F), exponent));
+  const float dynamic = lowest + (highest - lowest) * std::pow(std::min(uncertainty, 1.0F), exponent);
+  // Not quite 0, which would leave one candidate and so skip a random draw that llama.cpp makes.
+  apply_temperature(candidates, std::max(dynamic, 1e-20F));
 }
 
 }  // namespace brasa

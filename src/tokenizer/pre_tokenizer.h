@@ -9,10 +9,10 @@ namespace brasa {
 // How a family of models prepares text for BPE. GGUF stores only the name.
 struct PreTokenizer {
   std::string_view name;
-  std::string_view pattern;      // each match is a word, and no token spans two words
-  bool composes = false;         // text is first brought to Unicode's form NFC
-  bool ignores_merges = false;   // a word that is a token is taken whole
-  bool adds_bos = false;         // unless the vocabulary says otherwise
+  std::string_view pattern;     // each match is a word, and no token spans two words
+  bool composes = false;        // text is first brought to Unicode's form NFC
+  bool ignores_merges = false;  // a word that is a token is taken whole
+  bool adds_bos = false;        // unless the vocabulary says otherwise
 };
 
 // Takes aliases too. Throws an Error that names an unknown one.
