@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/marked_text.h"
+#include "jinja/limits.h"
 
 namespace brasa::jinja {
 
@@ -31,14 +32,14 @@ struct Module;
 
 // A chat template, with the meaning that it has in transformers: Jinja2's immutable sandbox with trim_blocks,
 // lstrip_blocks and loop controls, plus tojson, raise_exception, strftime_now and the generation tag.
-// jinja/limits.h bounds the time and memory that a template can take. Copies share the parsed form.
+// Copies share the parsed form.
 class Template {
  public:
   // Throws an Error that names the line.
   explicit Template(std::string_view source);
 
   // Thread-safe. Throws a RaisedError, or an Error that names the line.
-  MarkedText render(const Variables& variables) const;
+  MarkedText render(const Variables& variables, const Limits& limits = {}) const;
 
  private:
   std::shared_ptr<const Module> module_;
