@@ -1,0 +1,38 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace brasa {
+
+// The body of an error reply, in llama-server's shape plus OpenAI's `param`.
+nlohmann::ordered_json error_json(int status, std::string_view message);
+
+// The request is at fault: status 400. The message may quote the client, so it is never logged.
+class RequestError : public Error {
+ public:
+  // `field` is a path such as messages[2].content, or empty for the body as a whole.
+  RequestError(std::string field, std::string_view message);
+
+  virtual nlohmann::ordered_json json() const;
+
+ private:
+  std::string field_;
+};
+
+// The prompt leaves no room in the context.
+class OverflowError final : public RequestError {
+ public:
+  OverflowError(std::string field, size_t prompt_tokens, int context);
+
+  nlohmann::ordered_json json() const override;
+
+ private:
+  size_t prompt_tokens_;
+  int context_;
+};
+
+}  // namespace brasa

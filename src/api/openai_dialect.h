@@ -1,0 +1,47 @@
+#pragma once
+
+#include <ctime>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "api/dialect.h"
+
+namespace brasa {
+
+// What OpenAI's chat and text completions share: the envelope around `choices`, `usage`, and the end of a stream.
+class OpenAiDialect : public Dialect {
+ public:
+  Json whole(std::span<const Choice> choices) const final;
+  Json empty_event(int index) const final;
+  Json text_event(int index, const TextEvent& event) const final;
+  Json finish_event(const Choice& choice) const final;
+  void end_stream(std::span<const Choice> choices, HttpReply& reply) const final;
+
+ protected:
+  struct Names {
+    std::string_view id_prefix;
+    std::string_view whole_object;
+    std::string_view event_object;
+  };
+  OpenAiDialect(Names names, const Field& body, GenerationRequest request, const ServedModel& model);
+
+  // The members of a choice that hold its text, which may be empty.
+  virtual Json text_json(std::string_view text) const = 0;
+  virtual Json logprobs_json(std::span<const OutputToken> tokens) const = 0;
+
+  // An event with one choice, given the members that hold its text.
+  Json event(int index, Json text) const;
+
+ private:
+  Json envelope(Json choices) const;
+  Json choice_json(int index, Json text, std::span<const OutputToken> tokens) const;
+  void add_totals(Json& reply, std::span<const Choice> choices) const;
+
+  Names names_;
+  std::string id_;
+  std::time_t created_ = std::time(nullptr);
+  bool streams_usage_;
+};
+
+}  // namespace brasa

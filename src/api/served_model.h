@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "sampling/sampler.h"
+#include "tokenizer/tokenizer.h"
+
+namespace brasa {
+
+// What /v1/models reports, beside what the engine and the tokenizer know.
+struct ModelFacts {
+  int training_context = 0;
+  int embedding_size = 0;
+  int64_t parameters = 0;
+  int64_t weight_bytes = 0;
+  std::string file_type;  // "Q4_K_M"
+};
+
+// A loaded model, with the defaults that a request may override.
+struct ServedModel {
+  Engine& engine;
+  const Tokenizer& tokenizer;
+  std::vector<std::string> aliases;    // at least one; replies name the first
+  std::string chat_template;           // Jinja source; when empty, ChatML
+  std::string template_kwargs = "{}";  // a JSON object of template variables
+  SamplingSettings sampling;
+  std::optional<int> max_tokens;
+  bool reuse_cache = true;
+  ModelFacts facts;
+};
+
+}  // namespace brasa

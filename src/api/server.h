@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "api/served_model.h"
+#include "http/server.h"
+
+namespace brasa {
+
+// Brasa's HTTP API. It takes its port before there is a model, so that a busy one is found before a long download.
+class ApiServer {
+ public:
+  // Starts listening, and answers 503 "Loading model" until `serve`. Throws an Error that names the address.
+  explicit ApiServer(HttpSettings settings);
+
+  // Such as "http://127.0.0.1:8080", with the port that was really bound.
+  const std::string& url() const { return http_.url(); }
+
+  // Starts answering, calls `on_ready`, and waits for SIGINT or SIGTERM, which have their default effect until then.
+  // When it returns, every request is cancelled and nothing will call the engine again.
+  // Throws an Error if the chat template or its variables do not parse.
+  void serve(const ServedModel& model, const std::function<void()>& on_ready);
+
+ private:
+  HttpServer http_;
+};
+
+}  // namespace brasa

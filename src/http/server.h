@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "http/settings.h"
+
+namespace brasa {
+
+// The answer to one request: either one JSON body or a stream of server-sent events. Any thread may call it, no call
+// blocks, and once the client has left every call does nothing.
+class HttpReply {
+ public:
+  virtual ~HttpReply() = default;
+
+  virtual void send(int status, std::string body) = 0;
+  // Sends status 200 with a body that a handler thread makes, for callers that have no time for it.
+  virtual void send_deferred(std::function<std::string()> make_body) = 0;
+
+  // Sends the headers of a stream. `heartbeat` is the data of the event that breaks a long silence.
+  virtual void begin_events(std::string_view heartbeat) = 0;
+  // `data` is one line.
+  virtual void send_event(std::string_view data) = 0;
+  virtual void end_events() = 0;
+
+  // Calls `callback` once if the connection ends before the reply does; at once if it already has.
+  virtual void on_abandoned(std::function<void()> callback) = 0;
+};
+
+struct HttpRoute {
+  enum class Method { kGet, kPost };
+  // A POST handler runs on a pool of threads. A GET handler runs on the I/O thread, so that it answers however busy
+  // the pool is, and must return at once. A handler that throws gives status 500.
+  using Handler = std::function<void(std::string_view body, const std::shared_ptr<HttpReply>& reply)>;
+
+  Method method;
+  std::string path;
+  Handler handler;
+  bool needs_key = true;
+};
+
+// How the server words the refusals that it makes itself.
+struct HttpRefusals {
+  std::function<std::string(int status, std::string_view message)> body;
+  std::string not_ready;  // the message of the 503 that every request gets until there are routes
+};
+
+// An HTTP/1.1 server, on threads of its own.
+class HttpServer {
+ public:
+  // Starts listening. Throws an Error that names the address if it cannot.
+  HttpServer(HttpSettings settings, HttpRefusals refusals);
+  ~HttpServer();
+
+  // Such as "http://127.0.0.1:8080", with the port that was really bound.
+  const std::string& url() const;
+
+  // Installs the routes, calls `on_ready`, and waits for SIGINT or SIGTERM. When it returns, every connection is
+  // closed and no handler or callback is running or will run. Call it once.
+  void serve(std::vector<HttpRoute> routes, const std::function<void()>& on_ready);
+
+ private:
+  class Acceptor;
+  std::unique_ptr<Acceptor> acceptor_;
+};
+
+}  // namespace brasa
