@@ -39,12 +39,13 @@ Picker::Picker(const SamplingSettings& settings, uint32_t seed)
     : settings_(settings),
       random_(seed),
       max_surprise_(2 * settings.mirostat_tau),
-      is_adaptive_(settings.adaptive_target >= 0 && std::ranges::count(settings.stages, SamplingStage::kAdaptiveP) > 0),
       mean_probability_(settings.adaptive_target) {}
 
 Candidate Picker::pick(Candidates& candidates) {
+  const bool is_adaptive =
+      settings_.adaptive_target >= 0 && std::ranges::count(settings_.stages, SamplingStage::kAdaptiveP) > 0;
   const size_t index = settings_.mirostat != 0 ? draw_with_mirostat(candidates)
-                       : is_adaptive_          ? draw_with_adaptive_p(candidates)
+                       : is_adaptive           ? draw_with_adaptive_p(candidates)
                                                : draw(candidates);
   return candidates.list()[index];
 }

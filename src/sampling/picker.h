@@ -25,8 +25,7 @@ class Picker {
 
   const SamplingSettings& settings_;
   std::mt19937 random_;
-  float max_surprise_;  // Mirostat's mu, in bits
-  bool is_adaptive_;
+  float max_surprise_;      // Mirostat's mu, in bits
   float mean_probability_;  // a moving average over the tokens that adaptive-p drew
 };
 

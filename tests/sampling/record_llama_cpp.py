@@ -95,7 +95,8 @@ def make_chain(library: ctypes.CDLL, letters: str, settings: dict[str, float]) -
         return [int(settings[name]) for name in names.split()]
 
     seed, keep = c_uint32(int(settings["seed"])), c_size_t(int(settings["min_keep"]))
-    bias = make("logit_bias", VOCABULARY_SIZE, len(BIAS), (Bias * len(BIAS))(*BIAS.items()))
+    biases = [Bias(*item) for item in BIAS.items()]
+    bias = make("logit_bias", VOCABULARY_SIZE, len(biases), (Bias * len(biases))(*biases))
     if settings["mirostat"]:
         rates = floats("mirostat_tau mirostat_eta")
         first, second = make("mirostat", VOCABULARY_SIZE, seed, *rates, 100), make("mirostat_v2", seed, *rates)
@@ -126,7 +127,7 @@ def record(library: ctypes.CDLL, case: str) -> list[int]:
         if step < 0:
             tokens.append(PROMPT[step])
         else:
-            row = [(token, logit(step, tokens[-1], token), 0) for token in range(VOCABULARY_SIZE)]
+            row = [Candidate(token, logit(step, tokens[-1], token), 0) for token in range(VOCABULARY_SIZE)]
             storage = (Candidate * VOCABULARY_SIZE)(*row)
             candidates = Candidates(storage, VOCABULARY_SIZE, -1, False)
             for sampler in chain:

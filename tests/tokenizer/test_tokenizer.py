@@ -79,12 +79,13 @@ def texts():
     return [file.read_text(encoding="utf-8") for file in files] + MIXED_SCRIPTS + noise + runs
 
 
-def byte_pair_tokenizer(family):
-    """Any two bytes of UTF-8 merge, in a random order, so that a misplaced border between words changes the tokens."""
-    printable = [chr(code) for code in [*range(33, 127), *range(161, 173), *range(174, 256)]]
-    alphabet = printable + [chr(256 + index) for index in range(256 - len(printable))]
-    in_utf8 = [spelling for spelling in alphabet if not "\xf5" <= spelling <= "\xff"]
-    merges = list(itertools.product(in_utf8, repeat=2))
+def byte_pair_tokenizer(family, texts):
+    """Any two neighbouring bytes merge, in a random order, so that a misplaced border between words changes tokens."""
+    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    spare = itertools.count(256)
+    alphabet = [chr(byte if byte in printable else next(spare)) for byte in range(256)]
+    pairs = sorted(set(itertools.pairwise("".join(texts).encode())))
+    merges = [(alphabet[left], alphabet[right]) for left, right in pairs]
     random.Random(2).shuffle(merges)
     unreachable = ["Ġthe", "self", "Ġreturn"]  # unless merges are ignored
     spellings = alphabet + ["".join(merge) for merge in merges] + unreachable
@@ -130,7 +131,7 @@ def test_smollm2(build, checkpoint, texts):
 
 @pytest.mark.parametrize("family", PRE_TOKENIZERS)
 def test_family(build, family, texts):
-    assert_same_tokens(build, byte_pair_tokenizer(family), family, texts)
+    assert_same_tokens(build, byte_pair_tokenizer(family, texts), family, texts)
 
 
 @pytest.mark.parametrize(
