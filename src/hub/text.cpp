@@ -1,0 +1,70 @@
+#include "hub/text.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <memory>
+#include <ranges>
+
+namespace brasa {
+namespace {
+
+using CurlString = std::unique_ptr<char, decltype(&curl_free)>;
+
+bool is_control(unsigned char c) { return c < ' ' || c == 0x7f; }
+
+}  // namespace
+
+bool is_hash(std::string_view text, size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+bool is_inner_path(std::string_view path) {
+  constexpr size_t kLongestPath = 1024;
+  const std::string enclosed = "/" + std::string(path) + "/";
+  return path.size() <= kLongestPath && std::ranges::none_of(path, is_control) && !contains(enclosed, "//") &&
+         !contains(enclosed, "/./") && !contains(enclosed, "/../");
+}
+
+std::string printable(std::string_view text) {
+  constexpr size_t kLongestText = 200;
+  std::string result(text.substr(0, kLongestText));
+  std::ranges::replace_if(result, is_control, '?');
+  return text.size() > kLongestText ? result + "..." : result;
+}
+
+std::string url_encode_path(std::string_view path) {
+  std::string encoded;
+  for (const auto part : std::views::split(path, '/')) {
+    const std::string name(part.begin(), part.end());
+    encoded += CurlString(curl_easy_escape(nullptr, name.c_str(), 0), curl_free).get();
+    if (part.end() != path.end()) encoded += '/';
+  }
+  return encoded;
+}
+
+std::string url_decode(std::string_view text) {
+  int size = 0;
+  const CurlString decoded(curl_easy_unescape(nullptr, std::string(text).c_str(), 0, &size), curl_free);
+  return {decoded.get(), static_cast<size_t>(size)};
+}
+
+bool is_alphanumeric(char c) { return (c >= '0' && c <= '9') || (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z'); }
+
+std::string to_upper(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) {
+    if (c >= 'a' && c <= 'z') c -= 'a' - 'A';
+  }
+  return result;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  constexpr std::string_view kSpace = " \t\r\n";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+}  // namespace brasa
