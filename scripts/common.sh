@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# What ./run, ./test and .ci/run share: the environment in .env/ and the builds in build/. It sets $root, the
+# checkout; everything else is done by functions that expect to run there, after `enter_checkout`.
+
+root=$(CDPATH='' cd -P "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck source=scripts/micromamba.sh
+source "$root/scripts/micromamba.sh"
+
+say() { printf '%s\n' "$*" >&2; }
+
+fail() {
+  say "error: $*"
+  exit 1
+}
+
+# Puts the environment's tools first, and keeps the user's own Python packages out of its Python.
+enter_checkout() {
+  cd "$root" || exit
+  export PATH=$root/.env/bin:$PATH PYTHONNOUSERSITE=1
+  unset PYTHONHOME PYTHONPATH
+}
+
+# Makes a second script wait until this shell has ended, so call it in a subshell.
+lock_checkout() {
+  mkdir -p .tools
+  exec 9>.tools/lock
+  type -P flock >/dev/null || return 0
+  flock --nonblock 9 && return
+  say "Waiting for another ./run or ./test to finish building"
+  flock 9
+}
+
+# A stamp holds the text that a step was last completed with. It is written last, so an interrupted step is redone.
+# Each function takes STAMP TEXT.
+is_current() { [[ -f $1 && $(<"$1") == "$2" ]]; }
+is_outdated() { [[ -f $1 && $(<"$1") != "$2" ]]; }
+record() { mkdir -p "$(dirname "$1")" && printf '%s\n' "$2" >"$1"; }
+
+# install_environment [environment-dev.yml]: brings .env/ up to date with environment.yml and the given layer.
+install_environment() {
+  # The packages hold their absolute paths, so an environment does not survive a move.
+  if is_outdated .env/stamps/location "$root"; then touch .tools/unusable-env; fi
+  if [[ -e .tools/unusable-env ]]; then rm -rf .env; fi
+
+  local layers=(environment.yml "$@") layer current=true
+  for layer in "${layers[@]}"; do is_current ".env/stamps/$layer" "$(<"$layer")" || current=false; done
+  if $current; then return; fi
+
+  # Layers are solved together, or one could undo the other's pins.
+  if [[ -f .env/stamps/environment-dev.yml ]]; then layers=(environment.yml environment-dev.yml); fi
+  local action=install files=()
+  for layer in "${layers[@]}"; do files+=(--file "$layer"); done
+  if [[ ! -f .env/conda-meta/history ]]; then
+    [[ ! -e .env ]] || fail "$root/.env is in the way of the build environment: move it elsewhere"
+    action=create
+  fi
+  find_micromamba
+  say "Installing the packages of ${layers[*]} into .env/"
+  if [[ $action == create ]]; then touch .tools/unusable-env; fi
+  "$micromamba" "$action" --yes --prefix "$root/.env" --override-channels --channel conda-forge --no-pin --no-py-pin \
+    "${files[@]}" || fail "micromamba could not install the packages"
+  record .env/stamps/location "$root"
+  rm -f .tools/unusable-env
+  for layer in "${layers[@]}"; do record ".env/stamps/$layer" "$(<"$layer")"; done
+}
+
+install_test_tools() {
+  install_environment environment-dev.yml
+  local wanted
+  wanted=$(cat environment-dev.yml requirements-dev.txt)
+  if is_current .env/stamps/requirements-dev.txt "$wanted"; then return; fi
+  say "Installing the packages of requirements-dev.txt into .env/"
+  .env/bin/python -m pip install --quiet --root-user-action ignore --requirement requirements-dev.txt
+  record .env/stamps/requirements-dev.txt "$wanted"
+}
+
+# configure PRESET [CMAKE_OPTION...]. Options stay in force, so ./run after ./test rebuilds nothing.
+configure() {
+  local folder=build/$1 toolchain linker=DEFAULT
+  # Installed files keep their packages' dates, so Ninja cannot see that a compiler or a header was replaced.
+  toolchain=$root$'\n'$(<environment.yml)
+  if is_outdated "$folder/stamps/toolchain" "$toolchain"; then rm -rf "$folder"; fi
+  if [[ $# == 1 && -f $folder/build.ninja ]] && is_current "$folder/stamps/presets" "$(<CMakePresets.json)"; then
+    return
+  fi
+  if [[ $OSTYPE == linux* ]]; then linker=LLD; fi
+  record "$folder/stamps/toolchain" "$toolchain"
+  cmake --preset "$@" -DCMAKE_LINKER_TYPE="$linker" --log-level WARNING
+  record "$folder/stamps/presets" "$(<CMakePresets.json)"
+}
