@@ -19,3 +19,4 @@ dependencies:
   - openssl=3.6
   - pcre2=10.47
   - spdlog=1.17.0
+  - xxhash=0.8.3

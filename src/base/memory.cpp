@@ -66,6 +66,11 @@ Mapping Mapping::of_zeros(size_t size) {
   return {start, size};
 }
 
+void Mapping::commit() const {
+  const size_t step = system_page_size();
+  for (size_t at = 0; at < bytes().size(); at += step) data<volatile std::byte>()[at] = {};
+}
+
 void Mapping::Unmap::operator()(std::byte* start) const { munmap(start, size); }
 
 void make_resident(std::span<const std::byte> bytes) {

@@ -17,6 +17,9 @@ class Mapping {
   // Writable and zero-filled, on huge pages where the system has them. It costs nothing until it is touched.
   static Mapping of_zeros(size_t size);
 
+  // Gives a mapping of zeros its memory now.
+  void commit() const;
+
   std::span<const std::byte> bytes() const { return {start_.get(), start_.get_deleter().size}; }
   template <class T = std::byte>
   T* data() const {

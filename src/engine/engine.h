@@ -1,34 +1,30 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <vector>
 
+#include "cache/prefix_cache.h"
 #include "engine/generation.h"
+#include "engine/statistics.h"
 #include "runtime/runner.h"
 
 namespace brasa {
 
-struct EngineSettings {
-  int context = 0;                   // the most tokens that one sequence may hold
-  std::vector<Token> end_tokens;     // end a generation
-  std::vector<Token> unused_tokens;  // filler in the vocabulary, which is never sampled
-};
-
 // Runs generations together, on a thread of its own. Any thread may call it.
 class Engine {
  public:
-  enum class Ticket : uint64_t {};
+  using Ticket = brasa::Ticket;
 
-  Engine(Runner& runner, EngineSettings settings);
-  // Finishes whatever is left with FinishReason::kCancelled.
+  Engine(Runner& runner, EngineSettings settings, CacheSettings cache = {});
+  // Finishes whatever is left with FinishReason::kCancelled, and saves the cache.
   ~Engine();
 
+  // Throws an Error, and tells the listener nothing, if the generation is not valid.
   Ticket submit(Generation generation, std::shared_ptr<Listener> listener);
   // Takes effect before the next pass. Does nothing if the generation has finished.
   void cancel(Ticket ticket);
 
   int context() const;
+  EngineStatistics statistics() const;
 
  private:
   class Loop;

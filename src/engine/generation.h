@@ -6,9 +6,24 @@
 #include <vector>
 
 #include "base/token.h"
+#include "engine/landmarks.h"
 #include "sampling/sampler.h"
 
 namespace brasa {
+
+// Names a submitted generation. Later ones are larger.
+enum class Ticket : uint64_t {};
+
+// The most snapshots that one pass takes in the middle of its chunks. The pool of states is planned with as many spare.
+inline constexpr int kMostBorrowedStates = 3;
+
+struct EngineSettings {
+  int context = 0;                     // the most tokens that one sequence may hold; the pool has pages for them
+  std::vector<Token> end_tokens;       // end a generation
+  std::vector<Token> unused_tokens;    // filler in the vocabulary, which is never sampled
+  std::vector<TokenRole> token_roles;  // by token
+  std::string identity;                // everything besides the tokens that decides the values in pages and states
+};
 
 // What the engine is asked for: tokens in, tokens out.
 struct Generation {

@@ -18,12 +18,18 @@ inline constexpr StateId kNoState = -1;
 
 // One forward pass: any mix of sequences, each with one or many new tokens.
 struct Batch {
+  // Asks for a copy of the recurrent state as it is after some of the new tokens.
+  struct Snapshot {
+    int tokens = 0;
+    StateId state = kNoState;
+  };
   struct Sequence {
     std::span<const Token> tokens;  // the new ones, at least one
     int position = 0;               // of the first new token; at 0 the recurrent state starts from zero
     std::span<const PageId> pages;  // page i holds positions from i * kPageTokens; they cover the new tokens too
     StateId state = kNoState;
-    int outputs = 0;  // how many of the last new tokens need logits
+    int outputs = 0;                      // how many of the last new tokens need logits
+    std::span<const Snapshot> snapshots;  // in ascending order of tokens
   };
   std::vector<Sequence> sequences;
 };

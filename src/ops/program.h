@@ -114,6 +114,9 @@ struct DeltaNetShape {
   int channels() const { return (2 * key_heads + value_heads) * head_size; }
 };
 
+// DeltaNet divides each query and key by √(|x|² + kUnitEpsilon).
+inline constexpr float kUnitEpsilon = 1e-6F;
+
 // Gated DeltaNet: causal convolution, the delta rule on the sequence's state, and output = norm(o) ⊙ silu(gate).
 struct DeltaNet {
   int layer = 0;     // counts DeltaNet layers only

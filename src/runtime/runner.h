@@ -3,16 +3,11 @@
 #include <span>
 
 #include "ops/batch.h"
+#include "ops/capacity.h"
 
 namespace brasa {
 
-// What a runner was sized for. Its memory is planned from these before anything is loaded.
-struct Capacity {
-  int batch_tokens = 0;   // in one pass
-  int batch_outputs = 0;  // rows of logits from one pass
-  int pages = 0;
-  int states = 0;  // 0 for a model without recurrent layers
-};
+enum class Pool : uint8_t { kPages, kStates };
 
 // A model on a device, as the engine sees it. One thread uses it at a time.
 class Runner {
@@ -26,7 +21,11 @@ class Runner {
   virtual std::span<const float> run(const Batch& batch) = 0;
 
   virtual void copy_page(PageId from, PageId to) = 0;
-  virtual void copy_state(StateId from, StateId to) = 0;
+
+  // Pages and states as bytes, in a layout that is the same on every device.
+  virtual size_t bytes(Pool pool) const = 0;
+  virtual void export_bytes(Pool pool, int32_t id, std::span<std::byte> to) = 0;
+  virtual void import_bytes(Pool pool, int32_t id, std::span<const std::byte> from) = 0;
 };
 
 }  // namespace brasa

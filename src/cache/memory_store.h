@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <unordered_map>
+
+#include "cache/store.h"
+
+namespace brasa {
+
+// Recurrent snapshots and displaced pages in host memory, within a strict bound. Eviction is by GreedyDual-Size: an
+// entry's priority is the compute that it is expected to save for each byte, plus the priority of the last one evicted.
+class MemoryStore : public Store {
+ public:
+  struct Entry {
+    Place place;
+    Blob blob;
+    bool unsaved = false;  // belongs on disk and is not there yet
+    bool saved = false;
+  };
+
+  // `on_evict` sees each entry that is about to go for lack of space.
+  MemoryStore(size_t limit, std::function<void(Entry&)> on_evict) : limit_(limit), on_evict_(std::move(on_evict)) {}
+
+  size_t bytes() const { return bytes_; }
+  size_t limit() const { return limit_; }
+
+  // Evicts until `size` more bytes fit, before they are allocated. Returns false, evicting nothing, if they never can.
+  bool make_room(size_t size);
+  // After make_room. `worth` is the expected number of tokens that the entry saves computing.
+  void insert(Entry entry, double worth);
+  Entry* find(const Place& place);
+  // Gives an entry, if there is one, the priority of a new one of this worth.
+  void renew(const Place& place, double worth);
+  void erase(const Place& place);
+  // Calls `visit` on the entries, most valuable first, for as long as it returns true.
+  void visit_by_priority(const std::function<bool(Entry&)>& visit);
+
+  std::vector<std::vector<Token>> tails(Pool pool, const PrefixKey& before) override;
+  std::span<const std::byte> read(const Place& place, size_t size) override;
+
+ private:
+  // Of equal priorities the oldest goes first. Pages arrive from the end of a prefix, so they also leave from it.
+  using Ranking = std::multimap<double, Entry>;
+  using Index = std::unordered_multimap<PrefixKey, Ranking::iterator, PrefixKey::Hash>;
+
+  Index::iterator locate(const Place& place);
+
+  size_t limit_;
+  std::function<void(Entry&)> on_evict_;
+  Ranking ranking_;
+  Index index_;  // by Place::before
+  size_t bytes_ = 0;
+  double floor_ = 0;
+};
+
+}  // namespace brasa

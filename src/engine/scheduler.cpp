@@ -1,0 +1,335 @@
+#include "engine/scheduler.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "engine/retention.h"
+
+namespace brasa {
+namespace {
+
+using Clock = Sequence::Clock;
+
+constexpr int kWorthWaitingFor = 16;                   // tokens: fewer are computed sooner than a sibling's pass ends
+constexpr int kMostTimesOvertaken = 16;                // by smaller requests, while one waits for pages
+constexpr int kOldestFirstEvery = 4;                   // passes: the others serve the shortest prompt first
+constexpr std::chrono::milliseconds kRestoreTime{50};  // between two passes
+
+int pages_for(int tokens) { return divide_up(tokens, kPageTokens); }
+
+void end(Sequence& sequence, FinishReason reason, std::string error = {}) {
+  if (!sequence.outcome) sequence.outcome = {.reason = reason, .error = std::move(error)};
+}
+
+// Moves a sequence from one list to its place, by arrival, in the other.
+template <class Sequences>
+void transfer(const Sequence& sequence, Sequences& from, Sequences& to) {
+  const auto source = std::ranges::find(from, &sequence, &Sequences::value_type::get);
+  const auto place = std::ranges::upper_bound(to, sequence.ticket, {}, &Sequence::ticket);
+  to.insert(place, std::move(*source));
+  from.erase(source);
+}
+
+}  // namespace
+
+Scheduler::Scheduler(Runner& runner, const EngineSettings& settings, PrefixCache& cache)
+    : runner_(runner), settings_(settings), cache_(cache) {
+  totals_.slots = std::min(runner.capacity().batch_outputs, runner.capacity().batch_tokens);
+  if (cache.is_recurrent()) totals_.slots = std::min(totals_.slots, runner.capacity().states);
+}
+
+// Whatever goes wrong in `action` ends this sequence alone.
+void Scheduler::guarded(Sequence& sequence, auto action) {
+  try {
+    action();
+  } catch (const std::exception& error) {
+    end(sequence, FinishReason::kFailed, error.what());
+  }
+}
+
+void Scheduler::add(std::unique_ptr<Sequence> sequence) {
+  const auto place = std::ranges::upper_bound(waiting_, sequence->ticket, {}, &Sequence::ticket);
+  waiting_.insert(place, std::move(sequence));
+}
+
+void Scheduler::cancel(Ticket ticket) {
+  for (Sequences* list : {&waiting_, &running_}) {
+    const auto found = std::ranges::find(*list, ticket, &Sequence::ticket);
+    if (found != list->end()) end(**found, FinishReason::kCancelled);
+  }
+  finish_ended();
+}
+
+void Scheduler::cancel_all() {
+  for (Sequences* list : {&waiting_, &running_}) {
+    for (const auto& sequence : *list) end(*sequence, FinishReason::kCancelled);
+  }
+  finish_ended();
+}
+
+void Scheduler::step() {
+  // Streams have first claim on pages. When they need more than there are, the youngest sequence gives way.
+  while (unclaimed_pages() < 0) suspend(*running_.back());
+  const auto deadline = Clock::now() + kRestoreTime;
+  for (size_t i = running_.size(); i-- > 0;) {
+    if (running_[i]->is_restoring()) restore(*running_[i], deadline);
+  }
+  admit();
+  finish_ended();
+  std::vector<Work> pass = plan();
+  if (!pass.empty()) run(pass);
+  finish_ended();
+}
+
+// ---- Admission ----
+
+// A running sequence has a claim on the pages for all its tokens, though it takes them only as it gets there.
+int Scheduler::unclaimed_pages() const {
+  int pages = cache_.available_pages();
+  for (const auto& sequence : running_) {
+    pages -= pages_for(sequence->path.size()) - static_cast<int>(sequence->lease.pages.size());
+  }
+  return pages;
+}
+
+void Scheduler::look_up(Sequence& sequence) {
+  const bool resuming = sequence.usage.processed_tokens > 0;
+  sequence.match =
+      sequence.reuse_cache || resuming ? cache_.find(sequence.path, sequence.path.size() - 1) : PrefixCache::Match();
+}
+
+// Whether a running sequence is about to compute a part of this one. If so, it is asked to save its state where they
+// part.
+bool Scheduler::follows_leader(const Sequence& sequence) {
+  if (!sequence.reuse_cache) return false;
+  bool follows = false;
+  for (const auto& leader : running_) {
+    const int common = std::min(leader->path.common_length(sequence.path), sequence.path.size() - 1);
+    if (leader->lease.position >= common || common - sequence.match->length < kWorthWaitingFor) continue;
+    leader->add_branch(common);
+    follows = true;
+  }
+  return follows;
+}
+
+bool Scheduler::can_start(const Sequence& sequence) {
+  // Beside others it needs a page to spare, or it would be suspended again within a few tokens.
+  const int spare = running_.empty() ? 0 : 1;
+  const int shared = cache_.pages_in_use(sequence.path, sequence.match->length);
+  return pages_for(sequence.path.size()) - shared + spare <= unclaimed_pages();
+}
+
+void Scheduler::admit() {
+  const auto deadline = Clock::now() + kRestoreTime;
+  std::vector<Sequence*> candidates;
+  for (const auto& sequence : waiting_) candidates.push_back(sequence.get());
+  Sequence* short_of_pages = nullptr;  // the first that is
+  for (Sequence* sequence : candidates) {
+    if (std::ssize(running_) == totals_.slots) return;
+    if (short_of_pages != nullptr && short_of_pages->times_overtaken >= kMostTimesOvertaken) return;
+    // A look may reach the disk, so a sequence that waits is judged by its last one until that would let it start.
+    if (sequence->match && follows_leader(*sequence)) continue;
+    if (!sequence->match || can_start(*sequence)) look_up(*sequence);
+    if (follows_leader(*sequence)) continue;
+    if (!can_start(*sequence)) {
+      if (short_of_pages == nullptr) short_of_pages = sequence;
+      continue;
+    }
+    if (short_of_pages != nullptr) ++short_of_pages->times_overtaken;
+    if (sequence->match->known - sequence->match->length >= kWorthWaitingFor)
+      sequence->add_branch(sequence->match->known);
+    if (!sequence->started) {
+      sequence->started = Clock::now();
+      totals_.queue_time.record(*sequence->started - sequence->submitted);
+    }
+    transfer(*sequence, waiting_, running_);
+    restore(*sequence, deadline);
+  }
+}
+
+void Scheduler::restore(Sequence& sequence, PrefixCache::Deadline deadline) {
+  guarded(sequence, [&] {
+    const auto progress = cache_.restore(sequence.lease, sequence.path, sequence.match->length, deadline);
+    if (progress == PrefixCache::Progress::kLost) return suspend(sequence);
+    sequence.restored = progress == PrefixCache::Progress::kDone;
+    if (!sequence.restored || sequence.usage.processed_tokens > 0) return;
+    sequence.usage.processed_tokens = sequence.usage.cached_tokens = sequence.lease.position;
+    totals_.cached_prompt_tokens += sequence.usage.cached_tokens;
+    sequence.listener->on_progress(sequence.usage);
+  });
+}
+
+void Scheduler::suspend(Sequence& sequence) {
+  totals_.suspensions += sequence.restored ? 1 : 0;
+  retire(sequence, cache_, true);
+  transfer(sequence, running_, waiting_);
+}
+
+// ---- One pass ----
+
+std::vector<Scheduler::Work> Scheduler::plan() {
+  std::vector<Work> pass;
+  std::vector<Sequence*> prompts;
+  for (const auto& sequence : running_) {
+    if (sequence->is_decoding()) {
+      pass.push_back({.sequence = sequence.get(), .tokens = 1});
+    } else if (!sequence->is_restoring()) {
+      prompts.push_back(sequence.get());
+    }
+  }
+  if (prompts.empty()) return pass;
+  if (++prompt_passes_ % kOldestFirstEvery != 0) std::ranges::stable_sort(prompts, {}, &Sequence::remaining);
+
+  const bool streaming = !pass.empty();
+  int room = runner_.capacity().batch_tokens - static_cast<int>(pass.size());
+  double time_left = 1;  // as a share of the pass
+  for (Sequence* sequence : prompts) {
+    const int whole_pass = pacer_.chunk_tokens(sequence->lease.position, streaming);
+    int most = static_cast<int>(time_left * whole_pass);
+    // A small rest is not worth a pass of its own.
+    if (sequence->remaining() <= most + most / 4) most = sequence->remaining();
+    if (std::min(most, room) < 1) break;
+    pass.push_back(plan_chunk(*sequence, std::min(most, room)));
+    room -= pass.back().tokens;
+    time_left -= static_cast<double>(pass.back().tokens) / whole_pass;
+  }
+  return pass;
+}
+
+// A snapshot inside a chunk borrows a free state. Without one the chunk ends there, where its own state serves.
+Scheduler::Work Scheduler::plan_chunk(Sequence& sequence, int most) {
+  Work work = {.sequence = &sequence, .tokens = std::min(most, sequence.remaining())};
+  if (!cache_.is_recurrent()) return work;
+  for (const Landmark& landmark : sequence.landmarks) {
+    const int tokens = landmark.position - sequence.lease.position;
+    if (tokens <= 0 || tokens >= work.tokens) continue;
+    if (cache_.free_states() == 0 || borrowed_states_ == kMostBorrowedStates) {
+      work.tokens = tokens;
+    } else {
+      work.snapshots.push_back({.tokens = tokens, .state = cache_.take_state()});
+      ++borrowed_states_;
+    }
+  }
+  return work;
+}
+
+void Scheduler::run(std::span<Work> pass) {
+  std::span<const float> logits;
+  try {
+    batch_.sequences.clear();
+    int64_t prompt_tokens = 0;
+    int64_t summed_depth = 0;
+    for (const auto& [sequence, tokens, snapshots] : pass) {
+      Lease& lease = sequence->lease;
+      cache_.extend(lease, sequence->path, lease.position + tokens);
+      batch_.sequences.push_back({.tokens = sequence->path.tokens().subspan(lease.position, tokens),
+                                  .position = lease.position,
+                                  .pages = lease.pages,
+                                  .state = lease.state,
+                                  .outputs = tokens == sequence->remaining() ? 1 : 0,
+                                  .snapshots = snapshots});
+      if (sequence->is_decoding()) continue;
+      prompt_tokens += tokens;
+      summed_depth += int64_t{tokens} * (lease.position + tokens / 2);
+    }
+    const auto start = Clock::now();
+    logits = runner_.run(batch_);
+    pacer_.record(static_cast<int>(prompt_tokens), static_cast<int>(summed_depth / std::max<int64_t>(prompt_tokens, 1)),
+                  Clock::now() - start);
+  } catch (const std::exception& error) {
+    for (const Work& work : pass) end(*work.sequence, FinishReason::kFailed, error.what());
+  }
+  ++totals_.passes;
+  totals_.sequences_in_passes += pass.size();
+
+  for (const Work& work : pass) {
+    if (!work.sequence->outcome) {
+      const auto own = logits.first(work.tokens == work.sequence->remaining() ? runner_.vocabulary_size() : 0);
+      logits = logits.subspan(own.size());
+      guarded(*work.sequence, [&] { commit(work, own); });
+    }
+    for (const Batch::Snapshot& snapshot : work.snapshots) cache_.return_state(snapshot.state);
+  }
+  borrowed_states_ = 0;
+}
+
+void Scheduler::commit(const Work& work, std::span<const float> logits) {
+  Sequence& sequence = *work.sequence;
+  const int start = sequence.lease.position;
+  cache_.commit(sequence.lease, sequence.path, start + work.tokens);
+  if (cache_.is_recurrent()) {
+    const auto& landmarks = sequence.landmarks;
+    size_t index = std::ranges::upper_bound(landmarks, start, {}, &Landmark::position) - landmarks.begin();
+    for (size_t taken = 0; index < landmarks.size() && landmarks[index].position <= start + work.tokens;
+         ++index, ++taken) {
+      const StateId state = taken < work.snapshots.size() ? work.snapshots[taken].state : sequence.lease.state;
+      cache_.save_snapshot(sequence.path, landmarks[index].position, state, landmark_worth(sequence, index));
+    }
+  }
+
+  Usage& usage = sequence.usage;
+  if (usage.generated_tokens == 0) {
+    totals_.computed_prompt_tokens += work.tokens;
+    usage.processed_tokens = sequence.lease.position;
+    usage.prompt_time = Clock::now() - sequence.started.value_or(sequence.submitted);
+    sequence.listener->on_progress(usage);
+  }
+  if (!logits.empty()) sample(sequence, logits);
+}
+
+void Scheduler::sample(Sequence& sequence, std::span<const float> logits) {
+  if (sequence.max_tokens == 0) return end(sequence, FinishReason::kLimit);
+  const Sample sample = sequence.sampler.sample(logits);
+  const auto now = Clock::now();
+  Usage& usage = sequence.usage;
+  if (usage.generated_tokens == 0) {
+    sequence.first_token = now;
+    totals_.time_to_first_token.record(now - sequence.submitted);
+  } else {
+    totals_.time_between_tokens.record(now - sequence.first_token - usage.generation_time);
+  }
+  usage.generation_time = now - sequence.first_token;
+  ++usage.generated_tokens;
+  ++totals_.generated_tokens;
+  sequence.path.append(sample.token);
+  sequence.called_tool = sequence.called_tool || role_of(sample.token, settings_.token_roles) == TokenRole::kOpensCall;
+
+  const bool go_on = sequence.listener->on_token(sample, usage);
+  if (!go_on) end(sequence, FinishReason::kStopped);
+  if (std::ranges::count(settings_.end_tokens, sample.token) > 0) end(sequence, FinishReason::kEndToken);
+  if (usage.generated_tokens == sequence.max_tokens) end(sequence, FinishReason::kLimit);
+}
+
+// ---- Finishing ----
+
+void Scheduler::finish_ended() {
+  for (Sequences* list : {&waiting_, &running_}) {
+    for (auto& sequence : *list) {
+      if (!sequence->outcome) continue;
+      Outcome& outcome = *sequence->outcome;
+      outcome.usage = sequence->usage;
+      ++totals_.requests;
+      totals_.prompt_time += outcome.usage.prompt_time;
+      totals_.generation_time += outcome.usage.generation_time;
+      totals_.longest_sequence = std::max(totals_.longest_sequence, sequence->path.size());
+      totals_.request_time.record(Clock::now() - sequence->submitted);
+      guarded(*sequence, [&] { sequence->listener->on_finish(outcome); });
+      retire(*sequence, cache_, outcome.reason != FinishReason::kFailed);
+      sequence.reset();
+    }
+    std::erase(*list, nullptr);
+  }
+}
+
+EngineStatistics Scheduler::statistics() const {
+  EngineStatistics statistics = totals_;
+  for (const auto& sequence : running_) {
+    statistics.running.push_back(
+        {.ticket = sequence->ticket, .usage = sequence->usage, .max_tokens = sequence->max_tokens});
+  }
+  statistics.waiting = static_cast<int>(waiting_.size());
+  statistics.cache = cache_.statistics();
+  return statistics;
+}
+
+}  // namespace brasa

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "engine/pacer.h"
+#include "engine/sequence.h"
+#include "engine/statistics.h"
+
+namespace brasa {
+
+// Admits, schedules, runs and commits, one pass at a time. It has no thread or lock of its own.
+class Scheduler {
+ public:
+  Scheduler(Runner& runner, const EngineSettings& settings, PrefixCache& cache);
+
+  void add(std::unique_ptr<Sequence> sequence);
+  void cancel(Ticket ticket);
+  void cancel_all();
+
+  bool has_work() const { return !waiting_.empty() || !running_.empty(); }
+  // At most one forward pass: a token for every stream, and a chunk of prompt.
+  void step();
+
+  EngineStatistics statistics() const;
+
+ private:
+  using Sequences = std::vector<std::unique_ptr<Sequence>>;  // in order of arrival
+
+  // One sequence's part of a pass.
+  struct Work {
+    Sequence* sequence;
+    int tokens;
+    std::vector<Batch::Snapshot> snapshots;
+  };
+
+  void admit();
+  bool can_start(const Sequence& sequence);
+  bool follows_leader(const Sequence& sequence);
+  int unclaimed_pages() const;
+  void look_up(Sequence& sequence);
+  void restore(Sequence& sequence, PrefixCache::Deadline deadline);
+  void suspend(Sequence& sequence);
+
+  std::vector<Work> plan();
+  Work plan_chunk(Sequence& sequence, int most);
+  void run(std::span<Work> pass);
+  void commit(const Work& work, std::span<const float> logits);
+  void sample(Sequence& sequence, std::span<const float> logits);
+
+  void guarded(Sequence& sequence, auto action);
+  void finish_ended();
+
+  Runner& runner_;
+  const EngineSettings& settings_;
+  PrefixCache& cache_;
+  Pacer pacer_;
+  Sequences waiting_;
+  Sequences running_;
+  Batch batch_;
+  EngineStatistics totals_;
+  uint64_t prompt_passes_ = 0;
+  int borrowed_states_ = 0;  // by the pass under way
+};
+
+}  // namespace brasa

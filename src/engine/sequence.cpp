@@ -1,0 +1,48 @@
+#include "engine/sequence.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace brasa {
+namespace {
+
+SamplingSettings with_bans(const Generation& generation, const EngineSettings& settings) {
+  SamplingSettings sampling = generation.sampling;
+  const auto ban = [&](std::span<const Token> tokens) {
+    for (const Token token : tokens) sampling.logit_bias.push_back({.token = token, .bias = LogitBias::kBan});
+  };
+  ban(settings.unused_tokens);
+  if (generation.ignore_end_tokens) ban(settings.end_tokens);
+  return sampling;
+}
+
+std::span<const Token> checked_prompt(std::span<const Token> prompt, int context, int vocabulary_size) {
+  if (prompt.empty() || std::ssize(prompt) >= context) {
+    throw Error("a prompt of {} tokens does not fit a context of {}", prompt.size(), context);
+  }
+  const auto [lowest, highest] = std::ranges::minmax(prompt);
+  if (lowest < 0 || highest >= vocabulary_size) throw Error("the prompt has a token outside the vocabulary");
+  return prompt;
+}
+
+}  // namespace
+
+Sequence::Sequence(Ticket id, Generation generation, std::shared_ptr<Listener> events, const EngineSettings& settings,
+                   int vocabulary_size)
+    : ticket(id),
+      listener(std::move(events)),
+      path(PrefixKey::root(settings.identity), checked_prompt(generation.prompt, settings.context, vocabulary_size)),
+      sampler(with_bans(generation, settings), vocabulary_size, generation.prompt),
+      landmarks(find_landmarks(generation.prompt, settings.token_roles)),
+      max_tokens(std::min(generation.max_tokens.value_or(settings.context), settings.context - path.size())),
+      reuse_cache(generation.reuse_cache),
+      usage{.prompt_tokens = path.size()} {}
+
+void Sequence::add_branch(int position) {
+  auto at = std::ranges::lower_bound(landmarks, position, {}, &Landmark::position);
+  if (at == landmarks.end() || at->position != position) at = landmarks.insert(at, {.position = position});
+  at->kind = Landmark::Kind::kLikely;
+}
+
+}  // namespace brasa

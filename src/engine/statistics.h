@@ -1,0 +1,57 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "cache/prefix_cache.h"
+#include "engine/generation.h"
+
+namespace brasa {
+
+struct Histogram {
+  // Upper bounds in seconds. A last bucket takes the rest.
+  static constexpr std::array kBounds = {0.005, 0.01, 0.025, 0.05, 0.1,  0.25, 0.5,
+                                         1.0,   2.5,  5.0,   10.0, 30.0, 60.0, 300.0};
+
+  void record(Usage::Duration time) {
+    ++counts[std::ranges::lower_bound(kBounds, time.count()) - kBounds.begin()];
+    sum += time.count();
+  }
+
+  std::array<uint64_t, kBounds.size() + 1> counts{};
+  double sum = 0;
+};
+
+// The engine as of its last pass. Totals count from the start.
+struct EngineStatistics {
+  struct Running {
+    Ticket ticket;
+    Usage usage;
+    int max_tokens;
+  };
+
+  int slots = 0;  // how many generations can run at once
+  std::vector<Running> running;
+  int waiting = 0;
+  PrefixCache::Statistics cache;
+
+  uint64_t requests = 0;  // finished
+  uint64_t computed_prompt_tokens = 0;
+  uint64_t cached_prompt_tokens = 0;
+  uint64_t generated_tokens = 0;
+  uint64_t passes = 0;
+  uint64_t sequences_in_passes = 0;
+  uint64_t suspensions = 0;
+  int longest_sequence = 0;
+  Usage::Duration prompt_time{};  // these two are sums over finished requests
+  Usage::Duration generation_time{};
+
+  Histogram queue_time;
+  Histogram time_to_first_token;  // from submission
+  Histogram time_between_tokens;
+  Histogram request_time;
+};
+
+}  // namespace brasa

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+
+namespace brasa {
+
+// What a back end is sized for. Its memory is planned from these before anything is loaded.
+struct Capacity {
+  int batch_tokens = 0;   // in one pass
+  int batch_outputs = 0;  // rows of logits from one pass
+  int pages = 0;
+  int states = 0;  // 0 for a model without recurrent layers
+};
+
+// How the attention cache stores a key or a value.
+enum class CacheType { kF16, kF32 };
+
+struct CacheTypes {
+  CacheType keys = CacheType::kF16;
+  CacheType values = CacheType::kF16;
+};
+
+// What a back end needs for a program, in bytes. Weights and scratch are resident from the start; a page or a state
+// becomes so when it is first used.
+struct MemoryNeeds {
+  size_t weights = 0;
+  size_t scratch = 0;
+  size_t page = 0;
+  size_t state = 0;
+
+  size_t total(const Capacity& capacity) const {
+    return weights + scratch + page * capacity.pages + state * capacity.states;
+  }
+};
+
+}  // namespace brasa
