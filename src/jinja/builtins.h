@@ -16,8 +16,11 @@ struct Keyword {
 };
 
 struct Parameter {
+  Parameter(std::string_view required) : name(required) {}
+  Parameter(std::string_view optional, const Value& value) : name(optional), fallback(value) {}
+
   std::string_view name;
-  std::optional<Value> fallback;  // none: the argument is required
+  std::optional<Value> fallback;
 };
 
 // What a filter, test, method or function is called with.
@@ -39,6 +42,8 @@ struct Call {
 };
 
 struct Builtin {
+  constexpr Builtin(std::string_view word, Value (*function)(const Call&)) : name(word), run(function) {}
+
   std::string_view name;
   Value (*run)(const Call& call);
 };

@@ -266,6 +266,13 @@ Value dictsort(const Call& call) {
   return sort_by_key(call.arena, keyed.items(), descending.truthy());
 }
 
+// Runs the filter or test that the argument at `position` names, with the arguments after it.
+Value run_named(const Builtin& builtin, const Value& subject, Call call, size_t position) {
+  call.self = subject;
+  call.positional = call.positional.subspan(position + 1);
+  return builtin.run(call);
+}
+
 Value map(const Call& call) {
   if (!call.self.truthy()) return List().as(kGenerator);
   if (call.positional.empty()) {
@@ -278,7 +285,7 @@ Value map(const Call& call) {
   if (filter == nullptr) throw Error("map names an unknown filter");
   List mapped;
   for (const Value& item : iterate(call.arena, call.self)) {
-    mapped.push_back(call.arena, filter->run({call.arena, item, call.positional.subspan(1), call.keywords}));
+    mapped.push_back(call.arena, run_named(*filter, item, call, 0));
   }
   return mapped.as(kGenerator);
 }
@@ -295,7 +302,7 @@ Value select(const Call& call) {
   if (!rest.empty() && test == nullptr) throw Error("a filter names an unknown test");
   for (const Value& item : iterate(call.arena, call.self)) {
     Value verdict = subject(item);
-    if (test != nullptr) verdict = test->run({call.arena, verdict, rest.subspan(1), call.keywords});
+    if (test != nullptr) verdict = run_named(*test, verdict, call, kByAttribute ? 1 : 0);
     if (verdict.truthy() == kWanted) kept.push_back(call.arena, item);
   }
   return kept;

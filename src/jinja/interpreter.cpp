@@ -1,6 +1,5 @@
 #include "jinja/interpreter.h"
 
-#include <algorithm>
 #include <limits>
 #include <vector>
 
@@ -246,7 +245,7 @@ class Interpreter {
         return call(expression);
       case kFilter:
         if (expression.filter == nullptr) throw Error("unknown filter or test '{}'", expression.name);
-        return call_with_arguments(Function{expression.filter}, operand(0), expression);
+        return call_with_arguments(Function{.builtin = expression.filter}, operand(0), expression);
       case kNot:
         return !operand(0).truthy();
       case kNegate:
@@ -320,7 +319,7 @@ class Interpreter {
     // A method that is called at once needs no copy of its object in the arena.
     const Value object = evaluate(*callee.operands[0]);
     const Builtin* method = find_method(object, callee.name);
-    const Value function = method != nullptr ? Function{method} : attribute(object, Text(callee.name));
+    const Value function = method != nullptr ? Function{.builtin = method} : attribute(object, Text(callee.name));
     if (function.is<Undefined>()) throw Error("a {} has no method '{}' here", object.type_name(), callee.name);
     return call_with_arguments(function, object, expression);
   }

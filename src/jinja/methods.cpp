@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "jinja/builtins.h"
-#include "jinja/operators.h"
 #include "jinja/print.h"
 #include "jinja/strings.h"
 

@@ -164,13 +164,13 @@ Value apply(Arena& arena, Operator op, const Value& left, const Value& right) {
     case kNotEqual:
       return !equal(arena, left, right);
     case kLess:
-      return compare(arena, left, right) < 0;
+      return std::is_lt(compare(arena, left, right));
     case kLessOrEqual:
-      return compare(arena, left, right) <= 0;
+      return std::is_lteq(compare(arena, left, right));
     case kGreater:
-      return compare(arena, left, right) > 0;
+      return std::is_gt(compare(arena, left, right));
     case kGreaterOrEqual:
-      return compare(arena, left, right) >= 0;
+      return std::is_gteq(compare(arena, left, right));
     case kIn:
       return contains(arena, right, left);
     case kNotIn:
@@ -185,7 +185,8 @@ Value negate(Arena& arena, const Value& value) {
 }
 
 Value get_attribute(Arena& arena, const Value& object, const Text& name) {
-  if (const Builtin* method = find_method(object, name.view())) return Function{method, arena.make(object)};
+  if (const Builtin* method = find_method(object, name.view()))
+    return Function{.builtin = method, .self = arena.make(object)};
   const Value* member = find_member(arena, object, name);
   return member != nullptr ? *member : absent(name);
 }

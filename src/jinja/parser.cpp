@@ -23,12 +23,14 @@ struct Infix {
 };
 
 constexpr int kComparisonLevel = 0;
+// NOLINTBEGIN(modernize-use-designated-initializers): a table
 constexpr Infix kInfixes[] = {
     {"==", kEqual, 0},   {"!=", kNotEqual, 0},       {"<", kLess, 0},     {"<=", kLessOrEqual, 0},
     {">", kGreater, 0},  {">=", kGreaterOrEqual, 0}, {"in", kIn, 0},      {"+", kAdd, 1},
     {"-", kSubtract, 1}, {"~", kConcatenate, 2},     {"*", kMultiply, 3}, {"/", kDivide, 3},
     {"%", kModulo, 3},   {"//", kFloorDivide, 3},    {"**", kPower, 4},
 };
+// NOLINTEND(modernize-use-designated-initializers)
 
 class Parser {
  public:

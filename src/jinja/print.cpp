@@ -140,7 +140,8 @@ class JsonWriter {
     List order = List::range(0, 1, dict.size());
     if (style_.sort_keys) {
       ArenaVector<Dict::Entry> keyed;
-      for (const Value& index : order) keyed.push_back(arena_, {dict.entries()[keyed.size()].key, index});
+      for (const Value& index : order)
+        keyed.push_back(arena_, {.key = dict.entries()[keyed.size()].key, .value = index});
       order = sort_by_key(arena_, keyed.items());
     }
     write_container("{}", dict.size(), depth, [&](size_t i) {

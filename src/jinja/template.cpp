@@ -41,7 +41,7 @@ struct Importer {
     }
     if (json.is_boolean()) return json.get<bool>();
     if (json.is_number_unsigned() && json.get<uint64_t>() > std::numeric_limits<int64_t>::max()) {
-      return HugeInteger{json.get<uint64_t>()};
+      return HugeInteger{.value = json.get<uint64_t>()};
     }
     if (json.is_number_integer()) return json.get<int64_t>();
     if (json.is_number_float()) return json.get<double>();
@@ -67,11 +67,12 @@ MarkedText Template::render(const Variables& variables, const Limits& limits) co
   std::vector<Value> globals(module_->symbols.size());
   for (const auto& [name, symbol] : module_->symbols) {
     const Builtin* function = find_function(name);
-    globals[symbol] = function != nullptr ? Value(Function{function}) : Undefined{name};
+    globals[symbol] = function != nullptr ? Value(Function{.builtin = function}) : Undefined{name};
   }
   Arena arena(limits);
-  Importer{arena, true, variables.trusted_roles}.bind(variables.untrusted, *module_, globals);
-  Importer{arena, false, {}}.bind(variables.trusted, *module_, globals);
+  Importer{.arena = arena, .untrusted = true, .trusted_roles = variables.trusted_roles}.bind(variables.untrusted,
+                                                                                             *module_, globals);
+  Importer{.arena = arena, .untrusted = false}.bind(variables.trusted, *module_, globals);
   return interpret(arena, *module_, globals).to_marked();
 }
 

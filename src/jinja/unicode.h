@@ -20,7 +20,7 @@ Character decode_multibyte(std::string_view text, Side side);
 // The first or last character of a text that is not empty.
 inline Character decode(std::string_view text, Side side = Side::kLeft) {
   const auto byte = static_cast<uint8_t>(side == Side::kLeft ? text.front() : text.back());
-  return byte < 0x80 ? Character{byte, 1} : decode_multibyte(text, side);
+  return byte < 0x80 ? Character{.code = byte, .size = 1} : decode_multibyte(text, side);
 }
 
 void encode(int32_t code, std::string& out);

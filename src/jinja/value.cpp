@@ -183,9 +183,7 @@ List items_of(Arena& arena, const Dict& dict) {
 }
 
 List iterate(Arena& arena, const Value& value) {
-  if (const auto* list = value.get<List>()) {
-    return list->as(List::Kind::kList);
-  }
+  if (const auto* list = value.get<List>()) return list->as(List::Kind::kList);
   List items;
   if (const Dict* dict = value.dict()) {
     for (const auto& entry : dict->entries()) items.push_back(arena, entry.key);
@@ -264,7 +262,7 @@ std::partial_ordering compare(Arena& arena, const Value& left, const Value& righ
 List sort_by_key(Arena& arena, std::span<Dict::Entry> entries, bool reverse) {
   std::ranges::stable_sort(entries, [&](const Dict::Entry& a, const Dict::Entry& b) {
     const auto order = compare(arena, a.key, b.key);
-    return reverse ? order > 0 : order < 0;
+    return reverse ? std::is_gt(order) : std::is_lt(order);
   });
   List values;
   for (const auto& entry : entries) values.push_back(arena, entry.value);
