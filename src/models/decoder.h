@@ -1,0 +1,67 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "models/hyperparameters.h"
+#include "models/program_builder.h"
+
+namespace brasa {
+
+// The blocks that families build a forward pass from. Each appends operations that read and update the residual
+// stream, x. In the last layer, x narrows to the tokens whose logits are wanted as soon as the caches allow.
+class Decoder {
+ public:
+  Decoder(const Metadata& metadata, std::span<const Tensor> tensors);
+
+  int layers() const { return layers_; }  // without the MTP blocks, which follow them
+  int mtp_layers() const { return mtp_layers_; }
+  int width() const { return width_; }  // of x
+  const Hyperparameters& hyperparameters() const { return hyperparameters_; }
+
+  void use_rope(ops::Rope::Pairing pairing);
+
+  // x = token_embd[token]
+  void embed();
+
+  struct Attention {
+    bool head_norms = false;  // queries and keys are normed head by head
+    bool gated = false;       // the query projection also gives a gate for each head's output
+  };
+  // x += attention(norm(x))
+  void attention(int layer, Attention options);
+
+  // x += down · (silu(gate · norm(x)) ⊙ up · norm(x))
+  void feed_forward(int layer, std::string_view norm_name);
+
+  // logits = output · norm(x), where the embedding stands in for a missing output matrix.
+  void predict();
+
+  ops::Program finish() && { return std::move(builder_).finish(); }
+
+  // The parts of the blocks above, for a family's own. Names lack ".weight", and a ".bias" is used if there is one.
+  ProgramBuilder& builder() { return builder_; }
+  ops::Activation residual() const { return residual_; }
+  // A new value, with a row for each row of x.
+  ops::Activation activation(int width);
+  ops::Norm norm(const std::string& name, int size);
+  // From x to a new activation.
+  ops::Project::Target projection(const std::string& name, int outputs);
+  // x += name · input
+  void project_add(const std::string& name, ops::Activation input);
+
+ private:
+  void select_outputs();
+
+  Hyperparameters hyperparameters_;
+  ProgramBuilder builder_;
+  int layers_ = 0;
+  int mtp_layers_ = 0;
+  int width_;
+  int vocabulary_size_;
+  float epsilon_;
+  ops::Activation residual_{};
+};
+
+}  // namespace brasa

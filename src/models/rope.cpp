@@ -1,0 +1,70 @@
+#include "models/rope.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <vector>
+
+namespace brasa {
+namespace {
+
+// For each pair, the share of linear scaling that YaRN gives it: none if it turns many times within the trained
+// context, all if it turns less than once, and a ramp between.
+std::vector<double> yarn_shares(const Hyperparameters& hyperparameters, int dimensions, double base) {
+  const int context =
+      hyperparameters.count("rope.scaling.original_context_length", kMaxContext, hyperparameters.context_length());
+  const auto pair_that_turns = [&](double times) {
+    return dimensions * std::log(context / (2 * std::numbers::pi * times)) / (2 * std::log(base));
+  };
+  const double fast = pair_that_turns(hyperparameters.positive("rope.scaling.yarn_beta_fast", 32));
+  const double slow = pair_that_turns(hyperparameters.positive("rope.scaling.yarn_beta_slow", 1));
+  const double low = std::max(std::floor(fast), 0.0);
+  const double high = std::min(std::ceil(slow), dimensions - 1.0);
+  std::vector<double> shares(dimensions / 2);
+  for (int pair = 0; pair < shares.size(); ++pair) {
+    shares[pair] = std::clamp((pair - low) / std::max(high - low, 1e-3), 0.0, 1.0);
+  }
+  return shares;
+}
+
+}  // namespace
+
+int rope_dimensions(const Hyperparameters& hyperparameters, int head_size) {
+  const int dimensions = hyperparameters.count("rope.dimension_count", head_size, head_size);
+  if (dimensions % 2 != 0) {
+    throw Error("{} is {}, but must be even", hyperparameters.key("rope.dimension_count"), dimensions);
+  }
+  return dimensions;
+}
+
+ops::Rope read_rope(const Hyperparameters& hyperparameters, int head_size, ops::Rope::Pairing pairing,
+                    std::span<const float> divisors) {
+  const int dimensions = rope_dimensions(hyperparameters, head_size);
+  const double base = hyperparameters.positive("rope.freq_base", 10000);
+  if (base <= 1) throw Error("{} is {}, but must be above 1", hyperparameters.key("rope.freq_base"), base);
+
+  // As in llama.cpp, a factor without a type is linear, and a factor of 0 is none.
+  const auto scaling = hyperparameters.find<std::string_view>("rope.scaling.type").value_or("linear");
+  if (scaling != "none" && scaling != "linear" && scaling != "yarn") {
+    throw Error("{} is {}, but only none, linear and yarn are supported", hyperparameters.key("rope.scaling.type"),
+                scaling);
+  }
+  const bool is_scaled = scaling != "none" && hyperparameters.find<float>("rope.scaling.factor").value_or(0) != 0;
+  const double factor = is_scaled ? hyperparameters.positive("rope.scaling.factor") : 1;
+
+  ops::Rope rope{.pairing = pairing, .magnitude = hyperparameters.positive("rope.scaling.attn_factor", 1)};
+  std::vector<double> shares(dimensions / 2, 1);
+  if (scaling == "yarn") {
+    shares = yarn_shares(hyperparameters, dimensions, base);
+    rope.magnitude *= yarn_magnitude(factor);
+  }
+  for (int pair = 0; pair < dimensions / 2; ++pair) {
+    const double frequency = std::pow(base, -2.0 * pair / dimensions) / (divisors.empty() ? 1 : divisors[pair]);
+    rope.frequencies.push_back(std::lerp(frequency, frequency / factor, shares[pair]));
+  }
+  return rope;
+}
+
+double yarn_magnitude(double factor) { return 1 + 0.1 * std::log(std::max(factor, 1.0)); }
+
+}  // namespace brasa
