@@ -11,6 +11,8 @@
 namespace brasa {
 namespace {
 
+constexpr OpenAiNames kChatNames = {
+    .id_prefix = "chatcmpl-", .whole_object = "chat.completion", .event_object = "chat.completion.chunk"};
 constexpr int kDefaultTopLogprobs = 20;
 
 Role read_role(const Field& field) {
@@ -103,7 +105,7 @@ void read_logprobs(const Field& body, SamplingSettings& settings) {
 class ChatDialect final : public OpenAiDialect {
  public:
   ChatDialect(const Field& body, GenerationRequest request, const ServedModel& model)
-      : OpenAiDialect({"chatcmpl-", "chat.completion", "chat.completion.chunk"}, body, std::move(request), model) {}
+      : OpenAiDialect(kChatNames, body, std::move(request), model) {}
 
   void begin_stream(HttpReply& reply) const override {
     for (int index = 0; index < request().choices(); ++index) {

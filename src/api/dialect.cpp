@@ -104,7 +104,7 @@ class Responder : public std::enable_shared_from_this<Responder> {
   }
 
   void fail(int status, std::string_view message) {
-    if (!failure_) failure_ = Failure{status, serialize(error_json(status, message))};
+    if (!failure_) failure_ = Failure{.status = status, .body = serialize(error_json(status, message))};
   }
 
   void conclude() {

@@ -20,7 +20,7 @@ std::string_view finish_reason(const Choice& choice) {
 
 }  // namespace
 
-OpenAiDialect::OpenAiDialect(Names names, const Field& body, GenerationRequest request, const ServedModel& model)
+OpenAiDialect::OpenAiDialect(OpenAiNames names, const Field& body, GenerationRequest request, const ServedModel& model)
     : Dialect(std::move(request), model),
       names_(names),
       id_(random_id(names.id_prefix)),

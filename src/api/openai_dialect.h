@@ -9,6 +9,12 @@
 
 namespace brasa {
 
+struct OpenAiNames {
+  std::string_view id_prefix;
+  std::string_view whole_object;
+  std::string_view event_object;
+};
+
 // What OpenAI's chat and text completions share: the envelope around `choices`, `usage`, and the end of a stream.
 class OpenAiDialect : public Dialect {
  public:
@@ -19,12 +25,7 @@ class OpenAiDialect : public Dialect {
   void end_stream(std::span<const Choice> choices, HttpReply& reply) const final;
 
  protected:
-  struct Names {
-    std::string_view id_prefix;
-    std::string_view whole_object;
-    std::string_view event_object;
-  };
-  OpenAiDialect(Names names, const Field& body, GenerationRequest request, const ServedModel& model);
+  OpenAiDialect(OpenAiNames names, const Field& body, GenerationRequest request, const ServedModel& model);
 
   // The members of a choice that hold its text, which may be empty.
   virtual Json text_json(std::string_view text) const = 0;
@@ -38,7 +39,7 @@ class OpenAiDialect : public Dialect {
   Json choice_json(int index, Json text, std::span<const OutputToken> tokens) const;
   void add_totals(Json& reply, std::span<const Choice> choices) const;
 
-  Names names_;
+  OpenAiNames names_;
   std::string id_;
   std::time_t created_ = std::time(nullptr);
   bool streams_usage_;

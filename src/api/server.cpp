@@ -19,7 +19,8 @@ class RouteTable {
   // A GET with an answer that never changes, and that needs no key.
   void publish(Paths paths, const Json& answer) {
     const auto handler = [body = serialize(answer)](std::string_view, const Reply& reply) { reply->send(200, body); };
-    for (const char* path : paths) routes_.push_back({HttpRoute::Method::kGet, path, handler, /*needs_key=*/false});
+    for (const char* path : paths)
+      routes_.push_back({.method = HttpRoute::Method::kGet, .path = path, .handler = handler, .needs_key = false});
   }
 
   // A POST that is answered without the engine.
@@ -48,7 +49,8 @@ class RouteTable {
         reply->send(400, serialize(error.json()));
       }
     };
-    for (const char* path : paths) routes_.push_back({HttpRoute::Method::kPost, path, handler});
+    for (const char* path : paths)
+      routes_.push_back({.method = HttpRoute::Method::kPost, .path = path, .handler = handler});
   }
 
   const ServedModel& model_;

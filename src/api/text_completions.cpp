@@ -9,6 +9,9 @@
 namespace brasa {
 namespace {
 
+constexpr OpenAiNames kTextNames = {
+    .id_prefix = "cmpl-", .whole_object = "text_completion", .event_object = "text_completion"};
+
 // These names are the keys of an object, so two pieces of characters must not both become U+FFFD.
 std::string token_name(std::string_view piece) {
   if (to_valid_utf8(piece) == piece) return std::string(piece);
@@ -20,7 +23,7 @@ std::string token_name(std::string_view piece) {
 class TextDialect final : public OpenAiDialect {
  public:
   TextDialect(const Field& body, GenerationRequest request, const ServedModel& model)
-      : OpenAiDialect({"cmpl-", "text_completion", "text_completion"}, body, std::move(request), model) {}
+      : OpenAiDialect(kTextNames, body, std::move(request), model) {}
 
  protected:
   Json text_json(std::string_view text) const override { return {{"text", text}}; }

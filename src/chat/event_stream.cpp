@@ -45,7 +45,7 @@ bool EventStream::emit(std::string text, const Usage& usage) {
   const auto later = std::ranges::lower_bound(waiting_, emitted_characters_, {}, &OutputToken::offset);
   std::vector<OutputToken> tokens(std::make_move_iterator(waiting_.begin()), std::make_move_iterator(later));
   waiting_.erase(waiting_.begin(), later);
-  return sink_(TextEvent{std::move(text), std::move(tokens), usage});
+  return sink_(TextEvent{.text = std::move(text), .tokens = std::move(tokens), .usage = usage});
 }
 
 }  // namespace brasa

@@ -59,6 +59,9 @@ struct Site {
 };
 
 struct Refusal {
+  Refusal(int code, std::string cause, std::string lines = {})
+      : status(code), message(std::move(cause)), headers(std::move(lines)) {}
+
   int status;
   std::string message;
   std::string headers;  // each line ends in CRLF
@@ -182,12 +185,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
       if (error == http::error::body_limit) {
         co_return Refusal{413, std::format("the request's body is larger than {} bytes", limits.max_body_bytes)};
       }
-      const bool is_cut_short = error == http::error::need_more;
-      // The parser bounds the headers, but not the line that starts a chunk.
-      if (error == http::error::header_limit || (is_cut_short && input_.size() > limits.max_header_bytes)) {
+      if (error == http::error::header_limit) {
         co_return Refusal{431, std::format("the request's headers are larger than {} bytes", limits.max_header_bytes)};
       }
-      if (!is_cut_short) co_return Refusal{400, "the request is not valid HTTP: " + error.message()};
+      if (error != http::error::need_more) co_return Refusal{400, "the request is not valid HTTP: " + error.message()};
       if (!co_await wait(part == Part::kHeaders ? headers_deadline : patience())) {
         co_return Refusal{408, "the request did not arrive in time"};
       }
@@ -334,8 +335,7 @@ tcp::acceptor bind_port(asio::io_context& io, const std::string& host, int port)
   try {
     const auto found = tcp::resolver(io).resolve(host, std::to_string(port), tcp::resolver::numeric_service);
     // A name such as localhost may have both kinds of address, and clients of a local server mostly use IPv4.
-    const auto ipv4 =
-        std::find_if(found.begin(), found.end(), [](const auto& entry) { return entry.endpoint().address().is_v4(); });
+    const auto ipv4 = std::ranges::find_if(found, [](const auto& entry) { return entry.endpoint().address().is_v4(); });
     return {io, (ipv4 == found.end() ? found.begin() : ipv4)->endpoint()};
   } catch (const boost::system::system_error& error) {
     throw Error("cannot listen on {} port {}: {}", host, port, error.code().message());
@@ -359,6 +359,7 @@ class HttpServer::Acceptor {
     accept();
     thread_ = std::thread([this] { site_.io.run(); });
   }
+  // NOLINTNEXTLINE(bugprone-exception-escape): threads that cannot be stopped leave no way to go on
   ~Acceptor() { stop(); }
 
   const std::string& url() const { return url_; }
@@ -415,16 +416,18 @@ HttpServer::~HttpServer() = default;
 const std::string& HttpServer::url() const { return acceptor_->url(); }
 
 void HttpServer::serve(std::vector<HttpRoute> routes, const std::function<void()>& on_ready) {
-  // The routes may use things that the caller destroys next, however this call ends.
-  const auto stop = [](Acceptor* acceptor) { acceptor->stop(); };
-  const std::unique_ptr<Acceptor, decltype(stop)> stop_on_exit(acceptor_.get(), stop);
-
   asio::io_context io;
   asio::signal_set signals(io, SIGINT, SIGTERM);
   signals.async_wait([](error_code /*error*/, int /*signal*/) {});
   acceptor_->install(std::move(routes));
-  on_ready();
-  io.run();
+  try {
+    on_ready();
+    io.run();
+  } catch (...) {
+    acceptor_->stop();  // the routes use things that unwinding is about to destroy
+    throw;
+  }
+  acceptor_->stop();
 }
 
 }  // namespace brasa
