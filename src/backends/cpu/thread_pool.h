@@ -34,7 +34,7 @@ class ThreadPool {
  private:
   using Call = void (*)(const void* task, int index, int thread);
 
-  struct Range {
+  struct alignas(8) Range {  // as one word, or its atomic operations are library calls
     int32_t next;
     int32_t end;
   };
