@@ -30,6 +30,7 @@ struct WeightFormat {
   int block_bytes;
   // Both take whole blocks: `values.size()` is a multiple of block_weights. `blocks` needs no alignment beyond 2.
   void (*dequantize)(const std::byte* blocks, std::span<float> values);
+  // Takes finite values. Those beyond the reach of the format saturate.
   void (*quantize)(std::span<const float> values, std::byte* blocks);
 
   size_t bytes(size_t weights) const { return weights / block_weights * block_bytes; }

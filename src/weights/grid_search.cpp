@@ -1,0 +1,250 @@
+#include "weights/grid_search.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "weights/vector_clones.h"
+
+// Rounding error is a jagged function of the grid, with a local minimum every fraction of a step, so iterating from
+// one start finds little. Each search instead tries a fixed spread of grids around the one that just spans the values,
+// all at once, with a vector lane for each. The plain squared error decides: making the errors of large weights count
+// for more raises a model's KL divergence.
+
+namespace brasa {
+namespace {
+
+constexpr int kMaxGroupWeights = 32;
+constexpr int kMaxGroups = 16;
+constexpr int kTrials = 32;
+using PerTrial = std::array<float, kTrials>;
+
+// How far beyond the last code a group's extreme value may lie, in steps of the grid.
+constexpr float kOvershoot = 0.75F;
+
+// No format tells anything smaller from zero or reaches anything larger. Between them no sum below can overflow.
+constexpr float kSmallestValue = 1e-12F;
+constexpr float kLargestValue = 1e9F;
+
+float clamp(float value, float low, float high) { return std::min(std::max(value, low), high); }
+
+// The nearest integer from low to high. Unlike std::nearbyint it vectorises on every instruction set.
+float nearest(float value, float low, float high) {
+  constexpr float kDropsFraction = 0x1.8p23F;
+  return clamp(value, low, high) + kDropsFraction - kDropsFraction;
+}
+
+float inverse(float value) { return value == 0 ? 0 : 1 / value; }
+
+// The row and the column of a trial, where two things vary.
+std::pair<int, int> place_in_rows_of(int columns, int trial) { return {trial / columns, trial % columns}; }
+
+// A unit that reaches `value` a little before `limit` multiples, which leaves the largest group coarser grids to try.
+// It is rounded up, since units are often subnormal and then have few digits.
+Half unit_for(float value, int limit) {
+  const float unit = value / (0.93F * limit);
+  const Half rounded = to_half(unit);
+  if (static_cast<float>(rounded) >= std::min(unit, kLargestHalf)) return rounded;
+  return std::bit_cast<Half>(static_cast<uint16_t>(std::bit_cast<uint16_t>(rounded) + 1));
+}
+
+// Weights that share a grid.
+struct Group {
+  Coding coding;
+  float values[kMaxGroupWeights];
+  float min;
+  float max;
+
+  float extreme() const { return -min > max ? min : max; }
+};
+
+Group make_group(const Coding& coding, const float* values) {
+  Group group = {.coding = coding, .min = kLargestValue, .max = -kLargestValue};
+  for (int i = 0; i < coding.group_weights; ++i) {
+    const float value = std::abs(values[i]) < kSmallestValue ? 0 : clamp(values[i], -kLargestValue, kLargestValue);
+    group.values[i] = value;
+    group.min = std::min(group.min, value);
+    group.max = std::max(group.max, value);
+  }
+  return group;
+}
+
+struct Trials {
+  PerTrial scale;
+  PerTrial offset = {};
+};
+
+// For each trial, sums over a group's values. An error is a value less what its code stands for.
+struct Sums {
+  PerTrial error;
+  PerTrial code;
+  PerTrial error_squared;
+  PerTrial code_squared;
+  PerTrial error_times_code;
+};
+
+BRASA_VECTOR_CLONES Sums try_grids(const Group& group, const Trials& trials) {
+  const float lowest = group.coding.lowest;
+  const float highest = group.coding.highest;
+  PerTrial per_scale;
+  for (int trial = 0; trial < kTrials; ++trial) per_scale[trial] = inverse(trials.scale[trial]);
+  Sums sums = {};
+  for (int i = 0; i < group.coding.group_weights; ++i) {
+    for (int trial = 0; trial < kTrials; ++trial) {
+      const float value = group.values[i] - trials.offset[trial];
+      const float code = nearest(value * per_scale[trial], lowest, highest);
+      const float error = value - code * trials.scale[trial];
+      sums.error[trial] += error;
+      sums.code[trial] += code;
+      sums.error_squared[trial] += error * error;
+      sums.code_squared[trial] += code * code;
+      sums.error_times_code[trial] += error * code;
+    }
+  }
+  return sums;
+}
+
+int best_trial(const Sums& sums) { return std::ranges::min_element(sums.error_squared) - sums.error_squared.begin(); }
+
+void encode(const Group& group, Grid grid, int8_t* codes) {
+  const float per_scale = inverse(grid.scale);
+  const Coding coding = group.coding;
+  for (int i = 0; i < coding.group_weights; ++i) {
+    codes[i] = static_cast<int8_t>(nearest((group.values[i] - grid.offset) * per_scale, coding.lowest, coding.highest));
+  }
+}
+
+}  // namespace
+
+void fit_scale(const Coding& coding, const float* values, Half& scale, int8_t* codes) {
+  const Group group = make_group(coding, values);
+  // The extreme value goes anywhere from just beyond an end of the codes to an eighth of the way from there to zero.
+  // Where the two ends mirror each other, one of them is enough.
+  const int trials_per_end = coding.lowest == -coding.highest ? kTrials : kTrials / 2;
+  const float spacing = (kOvershoot + coding.highest / 8.0F) / trials_per_end;
+  Trials trials;
+  for (int trial = 0; trial < kTrials; ++trial) {
+    const float code = trial < trials_per_end ? coding.lowest - kOvershoot + trial * spacing
+                                              : coding.highest + kOvershoot - (trial - trials_per_end) * spacing;
+    trials.scale[trial] = group.extreme() / code;
+  }
+  // Each trial is judged after a least-squares correction of its scale.
+  Sums sums = try_grids(group, trials);
+  for (int trial = 0; trial < kTrials; ++trial) {
+    const float correction = sums.error_times_code[trial] * inverse(sums.code_squared[trial]);
+    trials.scale[trial] += correction;
+    sums.error_squared[trial] -= correction * sums.error_times_code[trial];
+  }
+  scale = to_half(trials.scale[best_trial(sums)]);
+  encode(group, {.scale = static_cast<float>(scale)}, codes);
+}
+
+void fit_scale_and_offset(const Coding& coding, const float* values, Half& scale, Half& offset, int8_t* codes) {
+  const Group group = make_group(coding, values);
+  // The smallest value takes 4 places and the largest 8, from one spacing beyond their end of the codes inward.
+  constexpr float kSpacing = 0.4F;
+  Trials trials;
+  for (int trial = 0; trial < kTrials; ++trial) {
+    const auto [max_place, min_place] = place_in_rows_of(4, trial);
+    const float min_code = coding.lowest + (min_place - 1) * kSpacing;
+    const float max_code = coding.highest - (max_place - 1) * kSpacing;
+    trials.scale[trial] = (group.max - group.min) / (max_code - min_code);
+    trials.offset[trial] = group.min - min_code * trials.scale[trial];
+  }
+  // Each trial is judged after a regression of its errors on its codes has corrected it.
+  Sums sums = try_grids(group, trials);
+  for (int trial = 0; trial < kTrials; ++trial) {
+    const float mean_code = sums.code[trial] / coding.weights;
+    const float mean_error = sums.error[trial] / coding.weights;
+    const float covariance = sums.error_times_code[trial] - mean_code * sums.error[trial];
+    const float slope = covariance * inverse(sums.code_squared[trial] - mean_code * sums.code[trial]);
+    trials.scale[trial] += slope;
+    trials.offset[trial] += mean_error - slope * mean_code;
+    sums.error_squared[trial] -= slope * covariance + mean_error * sums.error[trial];
+  }
+  const int best = best_trial(sums);
+  scale = to_half(trials.scale[best]);
+  offset = to_half(trials.offset[best]);
+  encode(group, {.scale = static_cast<float>(scale), .offset = static_cast<float>(offset)}, codes);
+}
+
+// Where the groups' scales are small integers, the trials are those integers, so none loses by being rounded later.
+
+void fit_group_scales(const Coding& coding, const float* values, int limit, Half& scale, int8_t* group_scales,
+                      int8_t* codes) {
+  Group groups[kMaxGroups];
+  float largest = 0;
+  for (int g = 0; g < coding.groups(); ++g) {
+    groups[g] = make_group(coding, values + g * coding.group_weights);
+    largest = std::max(largest, std::abs(groups[g].extreme()));
+  }
+  scale = unit_for(largest / -coding.lowest, limit);
+  const auto unit = static_cast<float>(scale);
+
+  for (int g = 0; g < coding.groups(); ++g) {
+    const Group& group = groups[g];
+    // Consecutive integers with either sign, from one that just clips the extreme value.
+    const float first = std::abs(group.extreme()) * inverse(unit) / (kOvershoot - coding.lowest);
+    PerTrial multiples;
+    Trials trials;
+    for (int trial = 0; trial < kTrials; ++trial) {
+      const auto [step, negative] = place_in_rows_of(2, trial);
+      multiples[trial] = nearest(first + step, 0, limit) * (negative == 1 ? -1 : 1);
+      trials.scale[trial] = unit * multiples[trial];
+    }
+    const int best = best_trial(try_grids(group, trials));
+    group_scales[g] = static_cast<int8_t>(multiples[best]);
+    encode(group, {.scale = trials.scale[best]}, codes + g * coding.group_weights);
+  }
+}
+
+void fit_group_scales_and_mins(const Coding& coding, const float* values, int limit, Half& scale, Half& min,
+                               uint8_t* group_scales, uint8_t* group_mins, int8_t* codes) {
+  Group groups[kMaxGroups];
+  float widest = 0;
+  float deepest = 0;
+  for (int g = 0; g < coding.groups(); ++g) {
+    groups[g] = make_group(coding, values + g * coding.group_weights);
+    groups[g].min = std::min(groups[g].min, 0.0F);  // no grid starts above zero
+    widest = std::max(widest, groups[g].max - groups[g].min);
+    deepest = std::max(deepest, -groups[g].min);
+  }
+  scale = unit_for(widest / coding.highest, limit);
+  min = unit_for(deepest, limit);
+  const auto scale_unit = static_cast<float>(scale);
+  const auto min_unit = static_cast<float>(min);
+
+  for (int g = 0; g < coding.groups(); ++g) {
+    const Group& group = groups[g];
+    // Eight scales around the one that spans the values, each with eight mins around the one that centres them.
+    const float spanning = (group.max - group.min) / coding.highest * inverse(scale_unit);
+    const float middle = (group.max + group.min) / 2;
+    float least_error = INFINITY;
+    Grid grid;
+    for (const float first : {spanning - 3, spanning + 1}) {
+      PerTrial scales;
+      PerTrial mins;
+      Trials trials;
+      for (int trial = 0; trial < kTrials; ++trial) {
+        const auto [scale_step, min_step] = place_in_rows_of(8, trial);
+        scales[trial] = nearest(first + scale_step, 0, limit);
+        trials.scale[trial] = scale_unit * scales[trial];
+        const float centring = (trials.scale[trial] * coding.highest / 2 - middle) * inverse(min_unit);
+        mins[trial] = nearest(centring - 3.5F + min_step, 0, limit);
+        trials.offset[trial] = -min_unit * mins[trial];
+      }
+      const Sums sums = try_grids(group, trials);
+      if (const int best = best_trial(sums); sums.error_squared[best] < least_error) {
+        least_error = sums.error_squared[best];
+        group_scales[g] = static_cast<uint8_t>(scales[best]);
+        group_mins[g] = static_cast<uint8_t>(mins[best]);
+        grid = {.scale = trials.scale[best], .offset = trials.offset[best]};
+      }
+    }
+    encode(group, grid, codes + g * coding.group_weights);
+  }
+}
+
+}  // namespace brasa
