@@ -1,0 +1,296 @@
+// Each weight format at each instruction set, against dequantized weights multiplied in double precision.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cctype>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "cpu/programs.h"
+#include "weights/blocks.h"
+
+namespace brasa::cpu {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+
+// Where a block keeps what is not codes.
+struct Fields {
+  std::vector<size_t> halves;
+  size_t sub_scales = 0;
+  size_t sub_scale_bytes = 0;
+};
+
+Fields fields_of(WeightType type) {
+  switch (type) {
+    case WeightType::kQ5_1:
+      return {.halves = {offsetof(BlockQ5_1, scale), offsetof(BlockQ5_1, offset)}};
+    case WeightType::kQ4_K:
+    case WeightType::kQ5_K:
+      return {{offsetof(KGrids, scale), offsetof(KGrids, min)}, offsetof(KGrids, packed), sizeof(KGrids::packed)};
+    case WeightType::kQ6_K:
+      return {{offsetof(BlockQ6_K, scale)}, offsetof(BlockQ6_K, group_scales), sizeof(BlockQ6_K::group_scales)};
+    default:
+      return {.halves = {0}};
+  }
+}
+
+// Token t's logits are the matrix times row t of the inputs.
+class Product {
+ public:
+  Product(const WeightFormat& format, int columns, const Bytes& matrix, const Floats& inputs)
+      : format_(format), columns_(columns), tokens_(inputs.size() / columns) {
+    const ops::Weight weight = program_.weight(format.type, columns, matrix);
+    weights_ = program_[weight].to_floats();
+    rows_ = static_cast<int>(program_[weight].rows());
+    const auto input = program_.embed(columns, inputs);
+    const auto sums = program_.embed(rows_, Floats(tokens_.size() * rows_));
+    program_.ops.emplace_back(ops::ProjectAdd{.input = input, .matrix = weight, .residual = sums});
+    program_.logits = program_.select(sums);
+    std::iota(tokens_.begin(), tokens_.end(), 0);
+  }
+
+  Floats run(const Kernels& kernels, int chunk) const {
+    return run_sequence(program_, kernels, tokens_, {.chunk = chunk});
+  }
+
+  // Expects the product with `inputs`, each off by at most `input_error` times the largest in its block. Runs the
+  // tokens both one by one and together, since those are different loops.
+  void expect(const Floats& inputs, double input_error = 0) const {
+    std::vector<Bounded> expected;
+    for (const Token token : tokens_) {
+      for (int row = 0; row < rows_; ++row) {
+        expected.push_back(dot(&weights_[row * columns_], &inputs[token * columns_], input_error));
+      }
+    }
+    for (const Kernels* kernels : supported_kernels()) {
+      for (const int chunk : {1, static_cast<int>(tokens_.size())}) {
+        const Floats actual = run(*kernels, chunk);
+        ASSERT_EQ(actual.size(), expected.size());
+        for (size_t i = 0; i < actual.size(); ++i) {
+          ASSERT_NEAR(actual[i], expected[i].value, expected[i].error)
+              << std::format("{}, {} rows of {}, {} tokens a pass: token {}, row {}", kernels->name, rows_, columns_,
+                             chunk, i / rows_, i % rows_);
+        }
+      }
+    }
+  }
+
+ private:
+  struct Bounded {
+    double value = 0;
+    double error = 0;
+  };
+
+  // A sum of n terms is rounded n times, each by at most 2⁻²⁴ of the terms' magnitudes, and such errors add up as √n.
+  // Scales add a few roundings more. A weight counts as the largest of its block, since a kernel may sum codes and
+  // minimums apart.
+  Bounded dot(const float* weights, const float* inputs, double input_error) const {
+    const double rounding = (std::sqrt(columns_) + 4) * 0x1p-24;
+    Bounded result;
+    for (int first = 0; first < columns_; first += format_.block_weights) {
+      double largest_weight = 0;
+      double largest_input = 0;
+      double weight_sum = 0;
+      double input_sum = 0;
+      for (int i = first; i < first + format_.block_weights; ++i) {
+        result.value += double{weights[i]} * inputs[i];
+        largest_weight = std::max<double>(largest_weight, std::abs(weights[i]));
+        largest_input = std::max<double>(largest_input, std::abs(inputs[i]));
+        weight_sum += std::abs(weights[i]);
+        input_sum += std::abs(inputs[i]);
+      }
+      result.error += rounding * largest_weight * input_sum + input_error * largest_input * weight_sum;
+    }
+    return result;
+  }
+
+  const WeightFormat& format_;
+  int columns_;
+  int rows_;
+  std::vector<Token> tokens_;
+  Floats weights_;
+  TestProgram program_;
+};
+
+class Products : public testing::TestWithParam<WeightFormat> {
+ protected:
+  // Widths that end before, at and after the end of a chunk.
+  std::vector<int> widths() const {
+    if (block == 1) return {1, 7, 63, 64, 65, 256, 333};
+    if (block == 32) return {32, 96, 224, 256, 288, 800};
+    return {256, 512, 1280};
+  }
+
+  // Random bits, so that every code and sub-scale occurs, under scales that are finite.
+  Bytes random_matrix(int rows, int columns) {
+    if (block == 1) return quantized(format.type, random.normals(rows * columns));
+    Bytes bytes(format.bytes(rows * columns));
+    for (std::byte& byte : bytes) byte = static_cast<std::byte>(random.between(0, 255));
+    for (size_t at = 0; at < bytes.size(); at += format.block_bytes) set_scales(&bytes[at]);
+    return bytes;
+  }
+
+  void set_scales(std::byte* start) {
+    for (const size_t offset : fields.halves) {
+      const auto half = static_cast<Half>(random.uniform(0.01F, 0.04F) * random.sign());
+      std::memcpy(start + offset, &half, sizeof half);
+    }
+  }
+
+  // Multiplies each block by a power of two, the same ones in every call.
+  Floats scaled_by_block(Floats values) const {
+    Random exponents;
+    for (size_t first = 0; first < values.size(); first += block) {
+      const float scale = std::ldexp(1.0F, exponents.between(-8, -5));
+      for (float& value : std::span(values).subspan(first, block)) value *= scale;
+    }
+    return values;
+  }
+
+  const WeightFormat& format = GetParam();
+  const int block = format.block_weights;
+  const Fields fields = fields_of(format.type);
+  Random random;
+};
+
+class IntegerProducts : public Products {};
+
+TEST_P(Products, OnlyRoundFloatsWhenInputsFitEightBits) {
+  for (const int columns : widths()) {
+    for (const int rows : {1, 17, kStripRows, 2 * kStripRows + 5}) {
+      const Floats inputs = scaled_by_block(random.codes(7 * columns));
+      ASSERT_NO_FATAL_FAILURE(Product(format, columns, random_matrix(rows, columns), inputs).expect(inputs));
+    }
+  }
+}
+
+// Also the case of blocks that hold only zeros, and so have no scale.
+TEST_P(Products, GiveBackEachWeightForOneHotInputs) {
+  const int columns = block == 256 ? 512 : 288;
+  Floats inputs(columns * columns);
+  for (int column = 0; column < columns; ++column) inputs[column * columns + column] = 127 * random.sign();
+  Product(format, columns, random_matrix(kStripRows, columns), inputs).expect(inputs);
+}
+
+TEST_P(Products, StayWithinHalfAStepOfOrdinaryInputs) {
+  const int columns = widths().back();
+  Floats inputs = random.normals(12 * columns);
+  for (int token = 0; token < 12; ++token) {
+    const std::span row = std::span(inputs).subspan(token * columns, columns);
+    for (float& value : row) value *= std::pow(10.0F, 2 * token - 12);
+    if (token % 2 == 1) row[random.between(0, columns - 1)] *= 100;
+  }
+  Product(format, columns, random_matrix(40, columns), inputs).expect(inputs, block == 1 ? 0 : 0.5 / 127);
+}
+
+TEST_P(Products, GiveATokenTheSameBitsAmongAnyNumberOfOthers) {
+  const int columns = widths().back();
+  const Product product(format, columns, random_matrix(kStripRows, columns), random.normals(67 * columns));
+  std::vector<int> chunks(19);
+  std::iota(chunks.begin(), chunks.end(), 2);
+  chunks.insert(chunks.end(), {31, 48, 64, 67});
+  for (const Kernels* kernels : supported_kernels()) {
+    const Floats alone = product.run(*kernels, 1);
+    for (const int chunk : chunks) {
+      EXPECT_TRUE(same_bits(product.run(*kernels, chunk), alone)) << kernels->name << ", " << chunk << " tokens";
+    }
+  }
+}
+
+TEST_P(Products, PassOnAnInputThatIsNotFiniteToItsTokenAlone) {
+  const int columns = widths().back();
+  Floats inputs = random.normals(7 * columns);
+  inputs[1 * columns + 3] = std::numeric_limits<float>::quiet_NaN();
+  inputs[4 * columns - 1] = std::numeric_limits<float>::infinity();
+  const Product product(format, columns, random_matrix(kStripRows, columns), inputs);
+  for (const Kernels* kernels : supported_kernels()) {
+    const Floats sums = product.run(*kernels, 7);
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const size_t token = i / kStripRows;
+      ASSERT_EQ(std::isfinite(sums[i]), token != 1 && token != 3) << kernels->name << ", token " << token;
+    }
+  }
+}
+
+TEST_P(IntegerProducts, RoundInputsToTheNearestCode) {
+  const int columns = widths().back();
+  const Floats codes = random.codes(7 * columns);
+  Floats near = codes;
+  for (float& value : near) value += std::abs(value) == 127 ? 0 : random.uniform(-0.49F, 0.49F);
+  Product(format, columns, random_matrix(kStripRows, columns), scaled_by_block(near)).expect(scaled_by_block(codes));
+}
+
+// The bytes make every code the smallest or the largest, signed or not: 0x80 is Q8_0's -128.
+TEST_P(IntegerProducts, DoNotOverflowOnTheLargestCodesAndInputs) {
+  constexpr int kColumns = 512;
+  constexpr int kExtremes[] = {0x00, 0xFF, 0x7F, 0x80};
+  Bytes matrix;
+  for (const int codes : kExtremes) {
+    for (const int sub_scales : kExtremes) {
+      for (int column = 0; column < 2 * kColumns; column += block) {
+        Bytes one(format.block_bytes, static_cast<std::byte>(codes));
+        std::fill_n(&one[fields.sub_scales], fields.sub_scale_bytes, static_cast<std::byte>(sub_scales));
+        set_scales(one.data());
+        matrix.insert(matrix.end(), one.begin(), one.end());
+      }
+    }
+  }
+  Floats inputs;
+  for (const int same_sign : {kColumns, 32, 16, 4, 2, 1}) {
+    for (const float largest : {127.0F, -127.0F}) {
+      for (int column = 0; column < kColumns; ++column) {
+        inputs.push_back(column / same_sign % 2 == 0 ? largest : -largest);
+      }
+    }
+  }
+  Product(format, kColumns, matrix, inputs).expect(inputs);
+}
+
+std::vector<WeightFormat> integer_formats() {
+  std::vector<WeightFormat> formats(weight_formats().begin(), weight_formats().end());
+  std::erase_if(formats, [](const WeightFormat& format) { return format.block_weights == 1; });
+  return formats;
+}
+
+std::string name_of(const testing::TestParamInfo<WeightFormat>& info) { return std::string(info.param.name); }
+
+INSTANTIATE_TEST_SUITE_P(, Products, testing::ValuesIn(weight_formats().begin(), weight_formats().end()), name_of);
+INSTANTIATE_TEST_SUITE_P(, IntegerProducts, testing::ValuesIn(integer_formats()), name_of);
+
+TEST(ChooseKernels, TakesTheFastestOrTheNamedInAnyCase) {
+  EXPECT_EQ(&choose_kernels(), supported_kernels().front());
+  for (const Kernels* kernels : supported_kernels()) {
+    std::string name(kernels->name);
+    EXPECT_EQ(&choose_kernels(name), kernels);
+    for (char& letter : name) letter = static_cast<char>(std::toupper(letter));
+    EXPECT_EQ(&choose_kernels(name), kernels);
+  }
+}
+
+TEST(ChooseKernels, ListsTheChoicesForAnUnknownName) {
+  using testing::HasSubstr;
+  for (const Kernels* kernels : supported_kernels()) {
+    EXPECT_THAT([] { choose_kernels("avx"); },
+                testing::ThrowsMessage<Error>(testing::AllOf(HasSubstr("'avx'"), HasSubstr(kernels->name))));
+  }
+}
+
+// Otherwise a set could drop out of the build, and out of every test here, unnoticed.
+TEST(SupportedKernels, AreThoseThatTheProcessorReports) {
+  std::vector<std::string_view> expected;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vbmi2")) {
+    expected.emplace_back("avx512-vnni");
+  }
+  if (__builtin_cpu_supports("avx2")) expected.emplace_back("avx2");
+#endif
+  expected.emplace_back("baseline");
+  std::vector<std::string_view> names;
+  for (const Kernels* kernels : supported_kernels()) names.push_back(kernels->name);
+  EXPECT_THAT(names, testing::IsSupersetOf(expected));
+}
+
+}  // namespace
+}  // namespace brasa::cpu
