@@ -36,7 +36,7 @@ class RandomProgram : public TestProgram {
 
   // The epsilon is large enough to be missed.
   ops::Norm norm(int width, float gain = 1) {
-    return {weight(width, random.uniforms(width, gain / 2, gain * 1.5F)), 0.01F};
+    return {.weight = weight(width, random.uniforms(width, gain / 2, gain * 1.5F)), .epsilon = 0.01F};
   }
   ops::Weight bias(int width) { return weight(width, random.normals(width)); }
   ops::Weight matrix(Activation from, int rows, WeightType type = kF32) {
@@ -45,17 +45,25 @@ class RandomProgram : public TestProgram {
 
   Activation project(Activation from, int width, WeightType type) {
     const Activation output = beside(from, width);
-    ops.emplace_back(ops::Project{from, norm(width_of(from)), {{matrix(from, width, type), bias(width), output}}});
+    ops.emplace_back(
+        ops::Project{.input = from,
+                     .norm = norm(width_of(from)),
+                     .targets = {{.matrix = matrix(from, width, type), .bias = bias(width), .output = output}}});
     return output;
   }
 
   void add(Activation from, Activation residual, WeightType type) {
-    ops.emplace_back(ops::ProjectAdd{from, matrix(from, width_of(residual), type), {}, residual});
+    ops.emplace_back(
+        ops::ProjectAdd{.input = from, .matrix = matrix(from, width_of(residual), type), .residual = residual});
   }
 
   Activation gated(Activation from, const ops::Norm& input_norm, int width, WeightType gate, WeightType up) {
     const Activation output = beside(from, width);
-    ops.emplace_back(ops::ProjectGated{from, input_norm, matrix(from, width, gate), matrix(from, width, up), output});
+    ops.emplace_back(ops::ProjectGated{.input = from,
+                                       .norm = input_norm,
+                                       .gate = matrix(from, width, gate),
+                                       .up = matrix(from, width, up),
+                                       .output = output});
     return output;
   }
 
@@ -173,7 +181,8 @@ TEST(Projections, TakeAnyWidthWithBiasesAndNorms) {
     RandomProgram program;
     const Activation residual = program.input(width);
     const Activation hidden = program.gated(residual, program.norm(width), 2 * width + 3, kF32, kF16);
-    program.ops.emplace_back(ops::ProjectAdd{hidden, program.matrix(hidden, width), program.bias(width), residual});
+    program.ops.emplace_back(ops::ProjectAdd{
+        .input = hidden, .matrix = program.matrix(hidden, width), .bias = program.bias(width), .residual = residual});
     program.logits = program.project(program.select(residual), width + 37, kBF16);
     const Reference reference(program, 23);
     reference.expect({.chunk = 1});
@@ -188,7 +197,7 @@ TEST(Projections, MixWeightFormatsOnOneInput) {
   const Activation input = program.embed(kWidth, program.random.codes(kVocabulary * kWidth));
   Floats signs(kWidth);
   for (float& sign : signs) sign = program.random.sign();
-  ops::Project project = {.input = input, .norm = {program.weight(kWidth, signs), 1e-6F}};
+  ops::Project project = {.input = input, .norm = {.weight = program.weight(kWidth, signs), .epsilon = 1e-6F}};
   std::vector<Activation> outputs = {program.gated(input, project.norm, 45, kQ6_K, kQ5_0),
                                      program.gated(input, project.norm, 33, kF16, kQ4_K)};
   int rows = 3;

@@ -28,9 +28,13 @@ Fields fields_of(WeightType type) {
       return {.halves = {offsetof(BlockQ5_1, scale), offsetof(BlockQ5_1, offset)}};
     case WeightType::kQ4_K:
     case WeightType::kQ5_K:
-      return {{offsetof(KGrids, scale), offsetof(KGrids, min)}, offsetof(KGrids, packed), sizeof(KGrids::packed)};
+      return {.halves = {offsetof(KGrids, scale), offsetof(KGrids, min)},
+              .sub_scales = offsetof(KGrids, packed),
+              .sub_scale_bytes = sizeof(KGrids::packed)};
     case WeightType::kQ6_K:
-      return {{offsetof(BlockQ6_K, scale)}, offsetof(BlockQ6_K, group_scales), sizeof(BlockQ6_K::group_scales)};
+      return {.halves = {offsetof(BlockQ6_K, scale)},
+              .sub_scales = offsetof(BlockQ6_K, group_scales),
+              .sub_scale_bytes = sizeof(BlockQ6_K::group_scales)};
     default:
       return {.halves = {0}};
   }
