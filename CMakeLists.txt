@@ -17,7 +17,6 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_compile_options(-Wall -Wextra -Wshadow -Wno-sign-compare -Wno-missing-field-initializers -ffp-contract=off)
 
 find_path(BOOST_HEADERS boost/beast.hpp REQUIRED)
-find_package(CLI11 2.5 REQUIRED)
 find_package(CURL REQUIRED)
 find_package(hwy 1.3 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)

@@ -10,7 +10,6 @@ dependencies:
   - pkg-config=0.29
   - sel(linux): lld=21.1.8
   - sel(linux): sysroot_linux-64=2.28
-  - cli11=2.7.2
   - libboost-headers=1.91
   - libcurl=8.23
   - libhwy=1.4.0

@@ -29,5 +29,5 @@ foreach(layer base jinja tokenizer hub weights ops cpu models runtime cache samp
     target_compile_options(${name} PRIVATE -O1)
   endforeach()
 endforeach()
-target_link_libraries(models_driver PRIVATE runtime atomic)
+target_link_libraries(models_driver PRIVATE runtime)
 target_compile_options(test_support PRIVATE -O1)

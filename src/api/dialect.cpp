@@ -15,6 +15,7 @@ namespace {
 
 // Each takes hundreds of bytes while a reply is being written.
 constexpr size_t kMaxKeptLogprobs = 1'000'000;
+constexpr std::chrono::seconds kProgressInterval{5};  // between the log's lines on a long prompt
 
 std::string_view describe(FinishReason reason) {
   switch (reason) {
@@ -66,6 +67,12 @@ class Responder : public std::enable_shared_from_this<Responder> {
   };
 
   void on(const Choice& choice, const ProgressEvent& event) {
+    const Usage& usage = event.usage;
+    if (usage.prompt_time >= logged_at_ + kProgressInterval && usage.processed_tokens < usage.prompt_tokens) {
+      logged_at_ = usage.prompt_time;
+      spdlog::info("prompt: {} of {} tokens ({} cached) at {:.1f}/s", usage.processed_tokens, usage.prompt_tokens,
+                   usage.cached_tokens, prompt_speed(usage));
+    }
     if (!request_.stream || !request_.return_progress) return;
     Json data = dialect_->empty_event(choice.index);
     data["prompt_progress"] = progress_json(event.usage);
@@ -129,6 +136,7 @@ class Responder : public std::enable_shared_from_this<Responder> {
 
   std::mutex mutex_;
   std::vector<Choice> choices_;
+  Usage::Duration logged_at_{};
   size_t finished_ = 0;
   size_t kept_logprobs_ = 0;
   std::optional<Failure> failure_;  // the first, which ends every choice
@@ -149,14 +157,14 @@ void generate(std::unique_ptr<const Dialect> dialect, const ServedModel& model,
   const GenerationRequest& request = dialect->request();
   const auto responder = std::make_shared<Responder>(std::move(dialect), reply);
 
-  std::vector<Engine::Ticket> tickets;
+  std::vector<Ticket> tickets;
   for (int index = 0; index < request.choices(); ++index) {
     const auto sink = [responder, index](Event event) { return responder->receive(index, std::move(event)); };
     tickets.push_back(model.engine.submit(generation_of(request, index),
                                           std::make_shared<EventStream>(model.tokenizer, request.stop_strings, sink)));
   }
   reply->on_abandoned([&engine = model.engine, tickets = std::move(tickets)] {
-    for (const Engine::Ticket ticket : tickets) engine.cancel(ticket);
+    for (const Ticket ticket : tickets) engine.cancel(ticket);
   });
 }
 

@@ -1,5 +1,7 @@
 #include "api/json_text.h"
 
+#include <charconv>
+#include <optional>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -84,11 +86,38 @@ class Builder final : public Json::json_sax_t {
   size_t count_ = 0;
 };
 
+// The UTF-16 unit of the escape at `at`, or 0 if there is none.
+unsigned escaped_unit(std::string_view text, size_t at) {
+  unsigned unit = 0;
+  if (at + 6 <= text.size() && text.substr(at, 2) == "\\u") std::from_chars(&text[at + 2], &text[at + 2] + 4, unit, 16);
+  return unit;
+}
+
+// A JavaScript client that cuts a tool's output inside an emoji sends half of a surrogate pair, and sends it again with
+// every later request. The parser would refuse them all, so the half becomes U+FFFD. Returns nothing if there is none.
+std::optional<std::string> without_lone_surrogates(std::string_view text) {
+  constexpr unsigned kHigh = 0xD800;
+  constexpr unsigned kLow = 0xDC00;
+  const auto half_at = [&](size_t at) { return escaped_unit(text, at) & 0xFC00; };
+  std::optional<std::string> mended;
+  for (size_t at = text.find('\\'); at != std::string_view::npos; at = text.find('\\', at + 2)) {
+    const unsigned half = half_at(at);
+    if (half == kHigh && half_at(at + 6) == kLow) {
+      at += 6;
+    } else if (half == kHigh || half == kLow) {
+      if (!mended) mended = text;
+      mended->replace(at + 2, 4, "FFFD");
+    }
+  }
+  return mended;
+}
+
 }  // namespace
 
 Json parse_object(std::string_view text, std::string_view name) {
   Builder builder(name);
-  Json::sax_parse(text, &builder);
+  const std::optional<std::string> mended = without_lone_surrogates(text);
+  Json::sax_parse(mended ? std::string_view(*mended) : text, &builder);
   Json value = builder.take();
   if (!value.is_object()) throw RequestError("", std::format("{} must be a JSON object", name));
   return value;

@@ -25,4 +25,8 @@ Json detokenize(const Field& body, const Tokenizer& tokenizer);
 // model_list.cpp
 Json list_models(const ServedModel& model);
 
+// monitoring.cpp
+Json list_slots(const Engine& engine);
+std::string write_metrics(const Engine& engine);
+
 }  // namespace brasa

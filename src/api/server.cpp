@@ -23,6 +23,12 @@ class RouteTable {
       routes_.push_back({.method = HttpRoute::Method::kGet, .path = path, .handler = handler, .needs_key = false});
   }
 
+  // A GET whose answer is made each time.
+  void report(const char* path, std::function<void(HttpReply&)> respond) {
+    const auto handler = [respond = std::move(respond)](std::string_view, const Reply& reply) { respond(*reply); };
+    routes_.push_back({.method = HttpRoute::Method::kGet, .path = path, .handler = handler});
+  }
+
   // A POST that is answered without the engine.
   void answer(Paths paths, std::function<Json(const Field&)> respond) {
     post(paths, [respond = std::move(respond)](const Field& body, const Reply& reply) {
@@ -70,6 +76,8 @@ void ApiServer::serve(const ServedModel& model, const std::function<void()>& on_
   RouteTable routes(model);
   routes.publish({"/health", "/v1/health"}, {{"status", "ok"}});
   routes.publish({"/v1/models", "/models"}, list_models(model));
+  routes.report("/slots", [&](HttpReply& reply) { reply.send(200, serialize(list_slots(model.engine))); });
+  routes.report("/metrics", [&](HttpReply& reply) { reply.send_text(write_metrics(model.engine)); });
   routes.complete({"/v1/chat/completions", "/chat/completions"},
                   [&](const Field& body) { return read_chat_completion(body, model, chat); });
   routes.complete({"/v1/completions"}, [&](const Field& body) { return read_text_completion(body, model); });

@@ -14,9 +14,12 @@ namespace brasa {
 // Carries a reply from the threads that write it to the connection that sends it.
 class ReplyQueue final : public HttpReply {
  public:
+  static constexpr std::string_view kJson = "application/json";
+
   // What has been written since the last `take`.
   struct Output {
     std::optional<int> status;  // of a whole reply, whose body is `bytes`
+    std::string_view content_type;
     std::function<std::string()> make_body;
     std::optional<std::string> heartbeat;  // a stream has begun; framed as an event
     std::string bytes;
@@ -27,7 +30,8 @@ class ReplyQueue final : public HttpReply {
   // and never after `detach`.
   ReplyQueue(size_t max_backlog_bytes, std::function<void()> wake, std::function<void()> abort);
 
-  void send(int status, std::string body) override;
+  void send(int status, std::string body) override { send_whole(status, kJson, std::move(body)); }
+  void send_text(std::string body) override { send_whole(200, "text/plain", std::move(body)); }
   void send_deferred(std::function<std::string()> make_body) override;
   void begin_events(std::string_view heartbeat) override;
   void send_event(std::string_view data) override;
@@ -42,6 +46,7 @@ class ReplyQueue final : public HttpReply {
  private:
   enum class State { kWaiting, kStreaming, kEnded, kAbandoned };
 
+  void send_whole(int status, std::string_view content_type, std::string body);
   void notify();
   void give_up();
 

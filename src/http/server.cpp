@@ -165,7 +165,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (!parser.got_some()) {
       close();
     } else if (refusal) {
-      co_await write_whole(refusal->status, site_.refusals.body(refusal->status, refusal->message), refusal->headers);
+      co_await write_whole(refusal->status, ReplyQueue::kJson, site_.refusals.body(refusal->status, refusal->message),
+                           refusal->headers);
     } else if (socket_.is_open()) {
       dispatch(*route, std::move(request.body()));
       co_await relay(/*is_chunked=*/request.version() >= 11);
@@ -255,7 +256,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Clock::time_point heartbeat_time = kNever;
     while (socket_.is_open()) {
       ReplyQueue::Output output = reply_->take();
-      if (output.status) co_return co_await write_whole(*output.status, output.bytes, "");
+      if (output.status) co_return co_await write_whole(*output.status, output.content_type, output.bytes, "");
       if (output.make_body) {
         run_on_pool([reply = reply_, make_body = std::move(output.make_body)] { reply->send(200, make_body()); });
       }
@@ -288,10 +289,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
                        keeps_alive_ ? "keep-alive" : "close", headers);
   }
 
-  awaitable<void> write_whole(int status, std::string_view body, std::string_view headers) {
-    std::string bytes = head(status, std::format("Content-Type: application/json; charset=utf-8\r\n"
+  awaitable<void> write_whole(int status, std::string_view content_type, std::string_view body,
+                              std::string_view headers) {
+    std::string bytes = head(status, std::format("Content-Type: {}; charset=utf-8\r\n"
                                                  "Content-Length: {}\r\n{}",
-                                                 body.size(), headers));
+                                                 content_type, body.size(), headers));
     if (!omits_body_) bytes += body;
     return write(std::move(bytes));
   }

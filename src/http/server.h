@@ -10,13 +10,16 @@
 
 namespace brasa {
 
-// The answer to one request: either one JSON body or a stream of server-sent events. Any thread may call it, no call
+// The answer to one request: either one body or a stream of server-sent events. Any thread may call it, no call
 // blocks, and once the client has left every call does nothing.
 class HttpReply {
  public:
   virtual ~HttpReply() = default;
 
+  // The body is JSON.
   virtual void send(int status, std::string body) = 0;
+  // Sends status 200 with plain text.
+  virtual void send_text(std::string body) = 0;
   // Sends status 200 with a body that a handler thread makes, for callers that have no time for it.
   virtual void send_deferred(std::function<std::string()> make_body) = 0;
 

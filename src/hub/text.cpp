@@ -11,8 +11,6 @@ namespace {
 
 using CurlString = std::unique_ptr<char, decltype(&curl_free)>;
 
-bool is_control(unsigned char c) { return c < ' ' || c == 0x7f; }
-
 }  // namespace
 
 bool is_hash(std::string_view text, size_t digits) {
@@ -24,13 +22,6 @@ bool is_inner_path(std::string_view path) {
   const std::string enclosed = "/" + std::string(path) + "/";
   return path.size() <= kLongestPath && std::ranges::none_of(path, is_control) && !contains(enclosed, "//") &&
          !contains(enclosed, "/./") && !contains(enclosed, "/../");
-}
-
-std::string printable(std::string_view text) {
-  constexpr size_t kLongestText = 200;
-  std::string result(text.substr(0, kLongestText));
-  std::ranges::replace_if(result, is_control, '?');
-  return text.size() > kLongestText ? result + "..." : result;
 }
 
 std::string url_encode_path(std::string_view path) {

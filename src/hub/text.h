@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/printable.h"
+
 // Names come from the user, the server and a cache that others write to, and go into paths, addresses and messages.
 namespace brasa {
 
@@ -14,8 +16,6 @@ constexpr size_t kSha256Digits = 64;
 bool is_hash(std::string_view text, size_t digits);
 // Whether `path`, joined to a folder, names something inside that folder, and can be printed as it is.
 bool is_inner_path(std::string_view path);
-// `text` made fit for a one-line message: short, and without control characters.
-std::string printable(std::string_view text);
 
 // Percent-encodes everything but the slashes.
 std::string url_encode_path(std::string_view path);

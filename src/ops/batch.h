@@ -29,7 +29,7 @@ struct Batch {
     std::span<const PageId> pages;  // page i holds positions from i * kPageTokens; they cover the new tokens too
     StateId state = kNoState;
     int outputs = 0;                      // how many of the last new tokens need logits
-    std::span<const Snapshot> snapshots;  // in ascending order of tokens
+    std::span<const Snapshot> snapshots;  // at strictly ascending counts, from 1
   };
   std::vector<Sequence> sequences;
 };

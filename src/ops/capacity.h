@@ -27,10 +27,6 @@ struct MemoryNeeds {
   size_t scratch = 0;
   size_t page = 0;
   size_t state = 0;
-
-  size_t total(const Capacity& capacity) const {
-    return weights + scratch + page * capacity.pages + state * capacity.states;
-  }
 };
 
 }  // namespace brasa

@@ -99,7 +99,7 @@ struct SamplingSettings {
 // One number of SamplingSettings, under each of its names.
 struct NumericSetting {
   std::string_view field;     // in a request: "top_k"
-  std::string_view flag;      // as CLI11 takes names: "--top-k", "-s,--seed"; empty if there is none
+  std::string_view flag;      // the names on a command line: "--top-k", "-s,--seed"; empty if there is none
   std::string_view gguf_key;  // "general.sampling.top_k"; empty if there is none
   std::variant<int SamplingSettings::*, int64_t SamplingSettings::*, float SamplingSettings::*> member;
   double lowest = 0;

@@ -5,13 +5,12 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/memory.h"
+#include "base/files.h"
 
 namespace brasa {
 namespace {
 
 // The largest real tokenizer.json has about 35 MiB, and none of these files nests ten deep.
-constexpr size_t kMaxFileBytes = 128 << 20;
 constexpr int kMaxDepth = 64;
 
 bool nests_deeper_than(const nlohmann::json& value, int depth) {
@@ -23,18 +22,10 @@ bool nests_deeper_than(const nlohmann::json& value, int depth) {
 
 }  // namespace
 
-std::string read_text_file(const std::filesystem::path& path) {
-  const Mapping file = Mapping::of_file(path);
-  if (file.bytes().size() > kMaxFileBytes) throw Error("{} is over {} MiB", path.string(), kMaxFileBytes >> 20);
-  std::string_view rest(file.data<const char>(), file.bytes().size());
-  if (rest.starts_with("version https://git-lfs")) {
+std::string read_checkpoint_text(const std::filesystem::path& path) {
+  std::string text = read_text_file(path);
+  if (text.starts_with("version https://git-lfs")) {
     throw Error("{} is a git-lfs pointer; `git lfs pull` fetches the file itself", path.string());
-  }
-  if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
-  std::string text;
-  text.reserve(rest.size());
-  for (; !rest.empty(); rest.remove_prefix(1)) {
-    if (!rest.starts_with("\r\n")) text += rest.front();
   }
   return text;
 }
@@ -52,7 +43,7 @@ JsonValue JsonValue::read(const std::filesystem::path& path) {
   std::shared_ptr<const Document> document;
   try {
     document = std::make_shared<Document>(
-        Document{.path = path.string(), .root = nlohmann::json::parse(read_text_file(path))});
+        Document{.path = path.string(), .root = nlohmann::json::parse(read_checkpoint_text(path))});
   } catch (const nlohmann::json::exception& error) {
     throw Error("{} is not valid JSON: {:.200}", path.string(), error.what());
   }

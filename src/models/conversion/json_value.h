@@ -54,7 +54,7 @@ class JsonValue {
   std::string place_;  // "text_config.layer_types[2]"
 };
 
-// A text file's contents, as Python reads them: without a byte order mark, and with \n for \r\n.
-std::string read_text_file(const std::filesystem::path& path);
+// As read_text_file, but a git-lfs pointer is refused.
+std::string read_checkpoint_text(const std::filesystem::path& path);
 
 }  // namespace brasa

@@ -146,10 +146,10 @@ void add_end_tokens(const std::vector<uint32_t>& ids, Metadata& metadata) {
 std::map<std::string, std::string> read_chat_templates(const std::filesystem::path& folder,
                                                        const JsonValue& tokenizer_config) {
   std::map<std::string, std::string> templates;
-  if (const auto file = folder / "chat_template.jinja"; exists(file)) templates["default"] = read_text_file(file);
+  if (const auto file = folder / "chat_template.jinja"; exists(file)) templates["default"] = read_checkpoint_text(file);
   if (const auto others = folder / "additional_chat_templates"; is_directory(others)) {
     for (const std::filesystem::path& file : std::filesystem::directory_iterator(others)) {
-      if (file.extension() == ".jinja") templates[file.stem().string()] = read_text_file(file);
+      if (file.extension() == ".jinja") templates[file.stem().string()] = read_checkpoint_text(file);
     }
   }
   if (!templates.empty()) return templates;

@@ -1,0 +1,100 @@
+// /slots and /metrics: views of the engine's statistics, under llama-server's names.
+
+#include "api/routes.h"
+
+namespace brasa {
+namespace {
+
+// Prometheus's text format.
+class Exposition {
+ public:
+  void counter(std::string_view name, std::string_view help, auto value) { single(name, help, "counter", value); }
+  void gauge(std::string_view name, std::string_view help, auto value) { single(name, help, "gauge", value); }
+
+  void histogram(std::string_view name, std::string_view help, const Histogram& histogram) {
+    describe(name, help, "histogram");
+    uint64_t count = 0;
+    for (size_t i = 0; i < histogram.counts.size(); ++i) {
+      count += histogram.counts[i];
+      const std::string bound = i < Histogram::kBounds.size() ? std::format("{}", Histogram::kBounds[i]) : "+Inf";
+      text_ += std::format("{}_bucket{{le=\"{}\"}} {}\n", name, bound, count);
+    }
+    text_ += std::format("{0}_sum {1}\n{0}_count {2}\n", name, histogram.sum, count);
+  }
+
+  std::string take() { return std::move(text_); }
+
+ private:
+  void describe(std::string_view name, std::string_view help, std::string_view type) {
+    text_ += std::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
+  }
+  void single(std::string_view name, std::string_view help, std::string_view type, auto value) {
+    describe(name, help, type);
+    text_ += std::format("{} {}\n", name, value);
+  }
+
+  std::string text_;
+};
+
+double ratio(double amount, double base) { return base > 0 ? amount / base : 0; }
+
+}  // namespace
+
+Json list_slots(const Engine& engine) {
+  const EngineStatistics statistics = engine.statistics();
+  Json slots = Json::array();
+  for (int id = 0; id < statistics.slots; ++id) {
+    const bool busy = id < std::ssize(statistics.running);
+    Json& slot = slots.emplace_back(
+        Json{{"id", id}, {"n_ctx", engine.context()}, {"speculative", false}, {"is_processing", busy}});
+    if (!busy) continue;
+    const auto& [ticket, usage, max_tokens] = statistics.running[id];
+    slot["id_task"] = static_cast<uint64_t>(ticket);
+    slot["n_prompt_tokens"] = usage.prompt_tokens;
+    slot["n_prompt_tokens_processed"] = usage.processed_tokens - usage.cached_tokens;
+    slot["n_prompt_tokens_cache"] = usage.cached_tokens;
+    slot["next_token"].push_back({{"has_next_token", true},
+                                  {"n_remain", max_tokens - usage.generated_tokens},
+                                  {"n_decoded", usage.generated_tokens}});
+  }
+  return slots;
+}
+
+std::string write_metrics(const Engine& engine) {
+  const EngineStatistics now = engine.statistics();
+  const PrefixCache::Statistics& cache = now.cache;
+  Exposition out;
+  out.counter("llamacpp:prompt_tokens_total", "Prompt tokens computed.", now.computed_prompt_tokens);
+  out.counter("llamacpp:prompt_seconds_total", "Time that requests spent on their prompts.", now.prompt_time.count());
+  out.counter("llamacpp:tokens_predicted_total", "Tokens generated.", now.generated_tokens);
+  out.counter("llamacpp:tokens_predicted_seconds_total", "Time that requests spent generating.",
+              now.generation_time.count());
+  out.counter("llamacpp:n_decode_total", "Forward passes.", now.passes);
+  out.counter("llamacpp:n_tokens_max", "The longest sequence so far.", now.longest_sequence);
+  out.gauge("llamacpp:prompt_tokens_seconds", "Mean prompt tokens a second.",
+            ratio(now.computed_prompt_tokens, now.prompt_time.count()));
+  out.gauge("llamacpp:predicted_tokens_seconds", "Mean generated tokens a second.",
+            ratio(now.generated_tokens, now.generation_time.count()));
+  out.gauge("llamacpp:requests_processing", "Requests running.", now.running.size());
+  out.gauge("llamacpp:requests_deferred", "Requests waiting.", now.waiting);
+  out.gauge("llamacpp:n_busy_slots_per_decode", "Mean sequences in a pass.",
+            ratio(now.sequences_in_passes, now.passes));
+
+  out.counter("brasa:requests_total", "Generations finished.", now.requests);
+  out.counter("brasa:prompt_tokens_cached_total", "Prompt tokens taken from the cache.", now.cached_prompt_tokens);
+  out.counter("brasa:suspensions_total", "Times that a request gave up its pages for a while.", now.suspensions);
+  out.gauge("brasa:pool_tokens", "Size of the pool.", cache.pages * kPageTokens);
+  out.gauge("brasa:pool_used_tokens", "Of the pool, what running requests hold.", cache.used_pages * kPageTokens);
+  out.gauge("brasa:pool_idle_tokens", "Of the pool, what idle prefixes hold.", cache.idle_pages * kPageTokens);
+  out.gauge("brasa:cache_memory_bytes", "Snapshots and displaced pages in memory.", cache.memory_bytes);
+  out.gauge("brasa:cache_memory_limit_bytes", "Their limit.", cache.memory_limit);
+  out.counter("brasa:cache_disk_read_bytes_total", "Read from the disk cache.", cache.disk_read_bytes);
+  out.counter("brasa:cache_disk_written_bytes_total", "Handed to the disk cache.", cache.disk_written_bytes);
+  out.histogram("brasa:queue_seconds", "From arrival to admission.", now.queue_time);
+  out.histogram("brasa:time_to_first_token_seconds", "From arrival to the first token.", now.time_to_first_token);
+  out.histogram("brasa:time_between_tokens_seconds", "From one token of a reply to the next.", now.time_between_tokens);
+  out.histogram("brasa:request_seconds", "From arrival to the end.", now.request_time);
+  return out.take();
+}
+
+}  // namespace brasa

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "cli/flags.h"
+#include "weights/recipe.h"
+
+namespace brasa {
+
+// Where a model comes from: a GGUF file, a checkpoint folder or the hub.
+struct ModelSource {
+  FlagGroup flags();
+
+  // The file or folder, downloaded if need be. Throws an Error if no flag named one.
+  std::filesystem::path fetch() const;
+  // A GGUF file. A checkpoint is converted the first time, and kept in the cache folder.
+  std::filesystem::path fetch_gguf(int threads) const;
+  // What the user called it: the repository, or the path.
+  std::string name() const;
+
+  std::string path;
+  std::string repository;  // of this and `path`, the one that was given last counts
+  std::string file;
+  std::string token;
+  bool offline = false;
+  const Recipe* recipe = nullptr;
+};
+
+// Writes a checkpoint folder or a GGUF file to `output` in the recipe's formats, and shows the progress.
+void write_quantized(const std::filesystem::path& source, const std::filesystem::path& output, std::string_view name,
+                     const Recipe& recipe, int threads);
+
+}  // namespace brasa
