@@ -42,10 +42,10 @@ uint64_t checksum(const Place& place, std::span<const std::byte> bytes) {
 }
 
 // The entries of a folder; none if it cannot be read.
-std::vector<fs::directory_entry> entries(const fs::path& folder) {
+std::vector<fs::directory_entry> entries(const fs::path& folder, size_t most = SIZE_MAX) {
   std::vector<fs::directory_entry> found;
   std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator() && found.size() < most;
        entry.increment(error)) {
     if (starts_with_key(entry->path().filename().string())) found.push_back(*entry);
   }
@@ -63,7 +63,9 @@ void make_private_folder(const fs::path& folder) {
   if (mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) throw_system_error("cannot create " + folder.string());
 }
 
-void touch(const fs::path& file) { utimensat(AT_FDCWD, file.c_str(), nullptr, 0); }
+bool is_there(const fs::path& path) { return access(path.c_str(), F_OK) == 0; }
+
+bool touch(const fs::path& file) { return utimensat(AT_FDCWD, file.c_str(), nullptr, 0) == 0; }
 
 }  // namespace
 
@@ -73,13 +75,23 @@ struct DiskFolder::File {
   fs::file_time_type used;
 };
 
-fs::path DiskFolder::path_of(const Place& place) const {
-  return path_ / place.before.hex() / place.before.extended(place.tail).hex().append(extension(place.pool));
+fs::path DiskFolder::folder_of(Pool pool, const PrefixKey& before) const {
+  return path_ / before.hex().append(pool == Pool::kPages ? "" : ".states");
 }
 
-std::vector<std::vector<Token>> DiskFolder::tails(Pool pool, const PrefixKey& before) const {
+fs::path DiskFolder::path_of(const Place& place) const {
+  return folder_of(place.pool, place.before) / place.before.extended(place.tail).hex().append(extension(place.pool));
+}
+
+bool DiskFolder::contains(const Place& place) const { return is_there(path_of(place)); }
+
+bool DiskFolder::has_states_after(const PrefixKey& before) const { return is_there(folder_of(Pool::kStates, before)); }
+
+bool DiskFolder::renew(const Place& place) const { return touch(path_of(place)) || contains(place); }
+
+std::vector<std::vector<Token>> DiskFolder::tails(Pool pool, const PrefixKey& before, size_t most) const {
   std::vector<std::vector<Token>> found;
-  for (const fs::directory_entry& entry : entries(path_ / before.hex())) {
+  for (const fs::directory_entry& entry : entries(folder_of(pool, before), most)) {
     if (entry.path().extension() != extension(pool)) continue;
     const Stream stream(std::fopen(entry.path().c_str(), "rbe"));
     Header header{};
@@ -109,12 +121,17 @@ bool DiskFolder::read(const Place& place, std::span<std::byte> bytes) const {
 
 bool DiskFolder::erase(const Place& place) const { return remove_file(path_of(place)); }
 
-void DiskFolder::write(const Place& place, std::span<const std::byte> bytes) {
-  const fs::path path = path_of(place);
-  if (fs::exists(path)) return touch(path);
+bool DiskFolder::write(const Place& place, std::span<const std::byte> bytes) {
+  if (renew(place)) return false;
   fs::create_directories(fs::absolute(path_ / "..").lexically_normal());
   make_private_folder(path_);
-  make_room(sizeof(Header) + bytes.size());
+  const PrefixKey own = place.before.extended(place.tail);
+  if (cut_off_.contains(place.before) || !make_room(sizeof(Header) + bytes.size(), place.before)) {
+    if (place.pool == Pool::kPages) cut_off_.insert(own);
+    return false;
+  }
+  if (place.pool == Pool::kPages) cut_off_.erase(own);
+  const fs::path path = path_of(place);
   make_private_folder(path.parent_path());
 
   Header header = {.checksum = checksum(place, bytes), .tail_size = static_cast<int32_t>(place.tail.size())};
@@ -132,6 +149,7 @@ void DiskFolder::write(const Place& place, std::span<const std::byte> bytes) {
     errno = cause;
     throw_system_error("cannot write in " + path_.string());
   }
+  return true;
 }
 
 std::vector<DiskFolder::File> DiskFolder::files() const {
@@ -152,16 +170,17 @@ std::vector<DiskFolder::File> DiskFolder::files() const {
 uint64_t DiskFolder::limit(uint64_t used) const {
   if (fixed_limit_) return *fixed_limit_;
   fs::path existing = fs::absolute(path_);
-  while (!fs::exists(existing)) existing = existing.parent_path();
+  while (!is_there(existing)) existing = existing.parent_path();
   return std::min(kLargestLimit, (fs::space(existing).available + used) / 10);
 }
 
 // The folder is measured again after each sixteenth of the limit, which also takes in what other servers wrote.
-void DiskFolder::make_room(uint64_t size) {
+bool DiskFolder::make_room(uint64_t size, const PrefixKey& before) {
   if (size <= allowance_) {
     allowance_ -= size;
-    return;
+    return true;
   }
+  cut_off_.clear();
   std::vector<File> all = files();
   uint64_t used = 0;
   for (const File& file : all) used += file.bytes;
@@ -175,20 +194,26 @@ void DiskFolder::make_room(uint64_t size) {
   std::unordered_map<std::string, const File*> unlisted;  // by name
   for (const File& file : all) unlisted.emplace(file.path.filename(), &file);
   std::vector<const File*> deserving;
-  for (const File& newest : all) {
+  const auto list_from_root = [&](const std::string& name) {
     const size_t start = deserving.size();
-    for (auto link = unlisted.find(newest.path.filename()); link != unlisted.end();) {
+    for (auto link = unlisted.find(name); link != unlisted.end();) {
       deserving.push_back(link->second);
       unlisted.erase(link);
-      link = unlisted.find(deserving.back()->path.parent_path().filename().concat(extension(Pool::kPages)));
+      link = unlisted.find(deserving.back()->path.parent_path().stem().concat(extension(Pool::kPages)));
     }
     std::reverse(deserving.begin() + start, deserving.end());
+  };
+  list_from_root(before.hex().append(extension(Pool::kPages)));
+  const size_t needed = deserving.size();  // by the new file
+  for (const File& newest : all) list_from_root(newest.path.filename());
+
+  for (; used + wanted > most && deserving.size() > needed; deserving.pop_back()) {
+    if (!remove_file(deserving.back()->path)) throw Error("cannot delete from {}", path_.string());
+    used -= deserving.back()->bytes;
   }
-  for (; used + wanted > most && !deserving.empty(); deserving.pop_back()) {
-    if (remove_file(deserving.back()->path)) used -= deserving.back()->bytes;
-  }
-  if (used + wanted > most) throw Error("cannot delete from {}", path_.string());
-  allowance_ = wanted - size;
+  if (used + size > most) return false;
+  allowance_ = std::min(wanted, most - used) - size;
+  return true;
 }
 
 DiskFolder::Usage DiskFolder::usage() const {

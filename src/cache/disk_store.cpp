@@ -6,9 +6,19 @@
 #include <utility>
 
 namespace brasa {
+namespace {
 
-DiskStore::DiskStore(DiskFolder folder, size_t queue_limit)
-    : folder_(std::move(folder)), queue_limit_(queue_limit), writer_([this] { write_queue(); }) {}
+// A page that is wanted whole is found by its name. One that shares only some tokens is not worth a longer search.
+constexpr size_t kMostPagesCompared = 32;
+
+}  // namespace
+
+DiskStore::DiskStore(DiskFolder folder, const Settings& settings)
+    : folder_(std::move(folder)),
+      settings_(settings),
+      page_buffer_(std::make_shared<Mapping>(Mapping::of_zeros(settings.page_bytes))),
+      state_buffer_(std::make_shared<Mapping>(Mapping::of_zeros(settings.state_bytes))),
+      writer_([this] { write_queue(); }) {}
 
 DiskStore::~DiskStore() {
   {
@@ -19,9 +29,23 @@ DiskStore::~DiskStore() {
   writer_.join();
 }
 
+// ---- Writing ----
+
+bool DiskStore::renew(const Place& place) { return queued(place) || folder_.renew(place); }
+
 bool DiskStore::has_room(size_t size) const {
   const std::scoped_lock lock(mutex_);
-  return queue_.empty() || queued_bytes_ + size <= queue_limit_;
+  return fits(size);
+}
+
+bool DiskStore::await_room(size_t size) {
+  const auto start = Clock::now();
+  patience_ = std::min(settings_.longest_wait, patience_ + (start - last_wait_) / 10);
+  std::unique_lock lock(mutex_);
+  const bool room = changed_.wait_for(lock, patience_, [&] { return fits(size); });
+  last_wait_ = Clock::now();
+  patience_ -= last_wait_ - start;
+  return room;
 }
 
 void DiskStore::write(Place place, Blob blob) {
@@ -29,6 +53,11 @@ void DiskStore::write(Place place, Blob blob) {
   queued_bytes_ += blob->bytes().size();
   queue_.push_back({.place = std::move(place), .blob = std::move(blob)});
   changed_.notify_all();
+}
+
+bool DiskStore::is_writing() const {
+  const std::scoped_lock lock(mutex_);
+  return !queue_.empty();
 }
 
 void DiskStore::wait() {
@@ -45,7 +74,7 @@ void DiskStore::write_queue() {
     const Job& job = queue_.front();
     lock.unlock();
     try {
-      folder_.write(job.place, job.blob->bytes());
+      if (folder_.write(job.place, job.blob->bytes())) written_bytes_ += job.blob->bytes().size();
     } catch (const std::exception& error) {
       if (!std::exchange(warned, true)) spdlog::warn("the disk cache is not being written: {}", error.what());
     }
@@ -56,36 +85,62 @@ void DiskStore::write_queue() {
   }
 }
 
-std::vector<std::vector<Token>> DiskStore::tails(Pool pool, const PrefixKey& before) {
-  std::vector<std::vector<Token>> found;
-  const auto is_here = [&](const Place& place) { return place.pool == pool && place.before == before; };
-  {
-    // The queue comes first: what leaves it meanwhile is in the folder by then.
-    const std::scoped_lock lock(mutex_);
-    for (const Job& job : queue_) {
-      if (is_here(job.place)) found.push_back(job.place.tail);
-    }
-  }
-  std::ranges::move(folder_.tails(pool, before), std::back_inserter(found));
-  for (const Place& place : damaged_) {
-    if (is_here(place)) std::erase(found, place.tail);
-  }
-  return found;
+void DiskStore::erase(const Place& place) {
+  if (!folder_.erase(place)) damaged_.insert(place);
 }
 
-std::span<const std::byte> DiskStore::read(const Place& place, size_t size) {
+// ---- Reading. The queue always comes first: what leaves it meanwhile is in the folder by then. ----
+
+Blob DiskStore::queued(const Place& place) const {
+  const std::scoped_lock lock(mutex_);
+  const auto job = std::ranges::find(queue_, place, &Job::place);
+  return job != queue_.end() ? job->blob : nullptr;
+}
+
+bool DiskStore::contains(const Place& place) const {
+  return queued(place) || (!damaged_.contains(place) && folder_.contains(place));
+}
+
+Place DiskStore::closest_page(const Place& wanted) {
+  if (contains(wanted)) return wanted;
+  Place best;
   {
     const std::scoped_lock lock(mutex_);
-    const auto job = std::ranges::find(queue_, place, &Job::place);
-    lent_ = job != queue_.end() ? job->blob : nullptr;
+    for (const Job& job : queue_) take_if_closer(best, job.place, wanted);
   }
-  if (lent_) return lent_->bytes();
-  buffer_.resize(std::max(buffer_.size(), size));
-  const std::span bytes(buffer_.data(), size);
-  if (folder_.read(place, bytes)) return bytes;
-  spdlog::warn("a file of the disk cache is damaged or gone; its tokens will be computed again");
-  if (!folder_.erase(place)) damaged_.push_back(place);
-  return {};
+  for (auto& tail : folder_.tails(Pool::kPages, wanted.before, kMostPagesCompared)) {
+    const Place place = {.before = wanted.before, .tail = std::move(tail)};
+    if (!damaged_.contains(place)) take_if_closer(best, place, wanted);
+  }
+  return best;
+}
+
+std::vector<int> DiskStore::states_up_to(Place last) {
+  const auto is_beside = [&](const Job& job) { return job.place.pool == last.pool && job.place.before == last.before; };
+  std::unique_lock lock(mutex_);
+  const bool some_queued = std::ranges::any_of(queue_, is_beside);
+  lock.unlock();
+  if (!some_queued && !folder_.has_states_after(last.before)) return {};
+  std::vector<int> lengths;
+  for (int length = static_cast<int>(last.tail.size()); length >= 0; --length) {
+    last.tail.resize(length);
+    if (contains(last)) lengths.push_back(length);
+  }
+  return lengths;
+}
+
+Blob DiskStore::read(const Place& place) {
+  if (Blob blob = queued(place)) return blob;
+  const Blob& buffer = place.pool == Pool::kPages ? page_buffer_ : state_buffer_;
+  if (folder_.read(place, {buffer->data(), buffer->bytes().size()})) {
+    read_bytes_ += buffer->bytes().size();
+    return buffer;
+  }
+  if (folder_.contains(place)) {
+    spdlog::warn("a file of the disk cache is damaged; its tokens will be computed again");
+    erase(place);
+  }
+  return nullptr;
 }
 
 }  // namespace brasa

@@ -4,17 +4,17 @@
 
 namespace brasa {
 
-MemoryStore::Index::iterator MemoryStore::locate(const Place& place) {
-  const auto [first, last] = index_.equal_range(place.before);
-  const auto found = std::find_if(first, last, [&](const auto& link) { return link.second->second.place == place; });
-  return found == last ? index_.end() : found;
-}
-
-bool MemoryStore::make_room(size_t size) {
+bool MemoryStore::make_room(size_t size, double worth) {
   if (size > limit_) return false;
-  while (bytes_ + size > limit_) {
+  auto kept = ranking_.begin();
+  for (size_t left = bytes_; left + size > limit_; left -= (kept++)->second.blob->bytes().size()) {
+    if (kept->first <= floor_ + worth / size) continue;
+    floor_ += worth / limit_;  // the rest age as fast as if entries like this one were passing through
+    return false;
+  }
+  while (ranking_.begin() != kept) {
     auto& [priority, entry] = *ranking_.begin();
-    floor_ = priority;
+    floor_ = std::max(floor_, priority);
     on_evict_(entry);
     erase(entry.place);
   }
@@ -25,21 +25,26 @@ void MemoryStore::insert(Entry entry, double worth) {
   erase(entry.place);
   const size_t size = entry.blob->bytes().size();
   const auto ranked = ranking_.emplace(floor_ + worth / size, std::move(entry));
-  index_.emplace(ranked->second.place.before, ranked);
+  index_.emplace(ranked->second.place, ranked);
   bytes_ += size;
 }
 
 MemoryStore::Entry* MemoryStore::find(const Place& place) {
-  const auto link = locate(place);
+  const auto link = index_.find(place);
   return link == index_.end() ? nullptr : &link->second->second;
 }
 
-void MemoryStore::renew(const Place& place, double worth) {
-  if (const Entry* entry = find(place)) insert(*entry, worth);
+void MemoryStore::renew(const Place& place, double worth, bool raise_only) {
+  Ranking::iterator& ranked = index_.at(place);
+  const double priority = floor_ + worth / ranked->second.blob->bytes().size();
+  if (raise_only && priority < ranked->first) return;
+  auto node = ranking_.extract(ranked);
+  node.key() = priority;
+  ranked = ranking_.insert(std::move(node));
 }
 
 void MemoryStore::erase(const Place& place) {
-  const auto link = locate(place);
+  const auto link = index_.find(place);
   if (link == index_.end()) return;
   bytes_ -= link->second->second.blob->bytes().size();
   ranking_.erase(link->second);
@@ -51,18 +56,32 @@ void MemoryStore::visit_by_priority(const std::function<bool(Entry&)>& visit) {
   }
 }
 
-std::vector<std::vector<Token>> MemoryStore::tails(Pool pool, const PrefixKey& before) {
-  std::vector<std::vector<Token>> found;
-  for (auto [link, last] = index_.equal_range(before); link != last; ++link) {
-    const Place& place = link->second->second.place;
-    if (place.pool == pool) found.push_back(place.tail);
-  }
-  return found;
+// In sorted order, the closest is on one side or the other.
+Place MemoryStore::closest_page(const Place& wanted) {
+  Place best;
+  const auto after = index_.lower_bound(wanted);
+  if (after != index_.end()) take_if_closer(best, after->first, wanted);
+  if (after != index_.begin()) take_if_closer(best, std::prev(after)->first, wanted);
+  return best;
 }
 
-std::span<const std::byte> MemoryStore::read(const Place& place, size_t /*size*/) {
+// No stored start of a tail is longer than what that shares with the place sorted just before it.
+std::vector<int> MemoryStore::states_up_to(Place last) {
+  std::vector<int> lengths;
+  for (auto after = index_.upper_bound(last); after != index_.begin(); after = index_.upper_bound(last)) {
+    const Place& stored = std::prev(after)->first;
+    if (stored.pool != last.pool || stored.before != last.before) break;
+    int length = common_length(stored.tail, last.tail);
+    if (length == std::ssize(stored.tail)) lengths.push_back(length--);
+    if (length < 0) break;
+    last.tail.resize(length);
+  }
+  return lengths;
+}
+
+Blob MemoryStore::read(const Place& place) {
   const Entry* entry = find(place);
-  return entry != nullptr ? entry->blob->bytes() : std::span<const std::byte>();
+  return entry != nullptr ? entry->blob : nullptr;
 }
 
 }  // namespace brasa

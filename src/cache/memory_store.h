@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <map>
-#include <unordered_map>
 
 #include "cache/store.h"
 
@@ -16,7 +15,6 @@ class MemoryStore : public Store {
     Place place;
     Blob blob;
     bool unsaved = false;  // belongs on disk and is not there yet
-    bool saved = false;
   };
 
   // `on_evict` sees each entry that is about to go for lack of space.
@@ -25,31 +23,30 @@ class MemoryStore : public Store {
   size_t bytes() const { return bytes_; }
   size_t limit() const { return limit_; }
 
-  // Evicts until `size` more bytes fit, before they are allocated. Returns false, evicting nothing, if they never can.
-  bool make_room(size_t size);
-  // After make_room. `worth` is the expected number of tokens that the entry saves computing.
+  // Evicts until `size` more bytes fit, before they are allocated. Returns false, evicting nothing, if they never can
+  // or if something better would have to go. `worth` is the number of tokens that they are expected to save computing.
+  bool make_room(size_t size, double worth);
+  // After make_room.
   void insert(Entry entry, double worth);
   Entry* find(const Place& place);
-  // Gives an entry, if there is one, the priority of a new one of this worth.
-  void renew(const Place& place, double worth);
+  // Gives an entry the priority of a new one of this worth. With `raise_only`, it keeps a higher one.
+  void renew(const Place& place, double worth, bool raise_only);
   void erase(const Place& place);
   // Calls `visit` on the entries, most valuable first, for as long as it returns true.
   void visit_by_priority(const std::function<bool(Entry&)>& visit);
 
-  std::vector<std::vector<Token>> tails(Pool pool, const PrefixKey& before) override;
-  std::span<const std::byte> read(const Place& place, size_t size) override;
+  Place closest_page(const Place& wanted) override;
+  std::vector<int> states_up_to(Place last) override;
+  Blob read(const Place& place) override;
 
  private:
   // Of equal priorities the oldest goes first. Pages arrive from the end of a prefix, so they also leave from it.
   using Ranking = std::multimap<double, Entry>;
-  using Index = std::unordered_multimap<PrefixKey, Ranking::iterator, PrefixKey::Hash>;
-
-  Index::iterator locate(const Place& place);
 
   size_t limit_;
   std::function<void(Entry&)> on_evict_;
   Ranking ranking_;
-  Index index_;  // by Place::before
+  std::map<Place, Ranking::iterator> index_;
   size_t bytes_ = 0;
   double floor_ = 0;
 };

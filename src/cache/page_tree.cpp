@@ -30,10 +30,8 @@ std::optional<PageId> PageTree::victim() const {
 }
 
 PageId PageTree::open(PageId parent, const PrefixKey& before) {
-  if (const auto evicted = victim()) {
-    floor_ = std::max(floor_, nodes_[*evicted].priority);
-    remove(*evicted);
-  }
+  if (const auto evicted = victim()) remove(*evicted);
+  clock_ += 1.0 / capacity();
   if (free_.empty()) throw Error("every page of the cache is in use");
   const PageId page = free_.back();
   free_.pop_back();
@@ -59,33 +57,29 @@ PageId PageTree::fill(PageId page, std::span<const Token> tokens, PageId child) 
     return twin.page;
   }
   node.place.tail.assign(tokens.begin(), tokens.end());
-  node.saved = false;
   if (tokens.size() == kPageTokens) drop_covered(page);
   return page;
 }
 
 void PageTree::share(PageId page) {
   if (nodes_[page].users++ > 0) return;
-  idle_leaves_.erase({nodes_[page].priority, page});
+  idle_leaves_.erase({nodes_[page].expiry, page});
   ++used_;
 }
 
-void PageTree::release(PageId page, double worth) {
+void PageTree::release(PageId page, double lifetime, double worth) {
   Node& node = nodes_[page];
-  node.worth = worth;
   if (--node.users > 0) return;
   --used_;
-  node.priority = floor_ + worth;
-  if (node.children == 0) idle_leaves_.emplace(node.priority, page);
+  node.worth = worth;
+  node.expiry = clock_ + lifetime;
+  if (node.children == 0) idle_leaves_.emplace(node.expiry, page);
   if (node.place.tail.size() == kPageTokens) return;
-  const auto covers_this = [&](PageId other) { return covers(other, page); };
-  if (node.place.tail.empty() || std::ranges::any_of(siblings(node.place.before), covers_this)) return remove(page);
+  if (node.place.tail.empty()) return remove(page);
+  for (const PageId other : siblings(node.place.before)) {
+    if (covers(other, page)) return merge(page, other);
+  }
   drop_covered(page);
-}
-
-void PageTree::mark_saved(PageId page) {
-  nodes_[page].unsaved = false;
-  nodes_[page].saved = true;
 }
 
 bool PageTree::covers(PageId page, PageId other) const {
@@ -97,22 +91,26 @@ bool PageTree::covers(PageId page, PageId other) const {
 void PageTree::drop_covered(PageId page) {
   const auto all = siblings(nodes_[page].place.before);
   for (const PageId other : std::vector(all.begin(), all.end())) {
-    if (nodes_[other].users > 0 || !covers(page, other)) continue;
-    if (nodes_[other].unsaved) mark_unsaved(page);
-    remove(other);
+    if (nodes_[other].users == 0 && covers(page, other)) merge(other, page);
   }
+}
+
+void PageTree::merge(PageId page, PageId into) {
+  nodes_[into].unsaved = nodes_[into].unsaved || nodes_[page].unsaved;
+  nodes_[into].worth = std::max(nodes_[into].worth, nodes_[page].worth);
+  remove(page);
 }
 
 void PageTree::remove(PageId page) {
   const Node node = std::exchange(nodes_[page], {});
-  idle_leaves_.erase({node.priority, page});
+  idle_leaves_.erase({node.expiry, page});
   auto& others = by_key_[node.place.before];
   std::erase(others, page);
   if (others.empty()) by_key_.erase(node.place.before);
   free_.push_back(page);
   if (node.parent == kNoPage) return;
   Node& parent = nodes_[node.parent];
-  if (--parent.children == 0 && parent.users == 0) idle_leaves_.emplace(parent.priority, node.parent);
+  if (--parent.children == 0 && parent.users == 0) idle_leaves_.emplace(parent.expiry, node.parent);
 }
 
 void PageTree::check() const {
@@ -131,7 +129,7 @@ void PageTree::check() const {
       used += node.users > 0 ? 1 : 0;
       leaves += idle_leaf ? 1 : 0;
       require(node.place.before == before, "a page is listed under its own key");
-      require(idle_leaf == idle_leaves_.contains({node.priority, page}), "idle leaves can be evicted");
+      require(idle_leaf == idle_leaves_.contains({node.expiry, page}), "idle leaves can be evicted");
       require(node.place.tail.size() == kPageTokens || node.users <= 1, "only full pages are shared");
       if (node.parent == kNoPage) continue;
       const Node& parent = nodes_[node.parent];

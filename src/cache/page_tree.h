@@ -12,9 +12,8 @@ namespace brasa {
 // Which tokens each page of the device's pool holds, and who uses it. It moves no bytes.
 //
 // A page is a node of the prefix tree. Full pages are shared; a page that is being filled has one user, and others may
-// copy it. A page without users stays until its space is needed. Leaves go first, by GreedyDual: a released page's
-// priority is its worth plus the priority of the last page evicted, so one of worth n outlasts about n pools of
-// traffic.
+// copy it. A page without users stays until its space is needed. Leaves go first, and of those the one whose lifetime
+// ends first. Time is counted in pools of new pages.
 class PageTree {
  public:
   static constexpr PageId kNoPage = -1;
@@ -24,10 +23,9 @@ class PageTree {
     PageId parent = kNoPage;
     int users = 0;
     int children = 0;
-    double worth = 0;
-    double priority = 0;
+    double worth = 0;  // once it is displaced
+    double expiry = 0;
     bool unsaved = false;  // belongs on disk and is not there yet
-    bool saved = false;
   };
 
   struct Match {
@@ -54,10 +52,9 @@ class PageTree {
   PageId fill(PageId page, std::span<const Token> tokens, PageId child);
   void share(PageId page);
   // A sequence releases its pages last to first.
-  void release(PageId page, double worth);
+  void release(PageId page, double lifetime, double worth);
 
-  void mark_unsaved(PageId page) { nodes_[page].unsaved = !nodes_[page].saved; }
-  void mark_saved(PageId page);
+  void set_unsaved(PageId page, bool unsaved) { nodes_[page].unsaved = unsaved; }
 
   // Throws an Error if the bookkeeping contradicts itself.
   void check() const;
@@ -66,13 +63,14 @@ class PageTree {
   std::span<const PageId> siblings(const PrefixKey& before) const;
   bool covers(PageId page, PageId other) const;
   void drop_covered(PageId page);
+  void merge(PageId page, PageId into);
   void remove(PageId page);
 
   std::vector<Node> nodes_;  // by page
   std::unordered_map<PrefixKey, std::vector<PageId>, PrefixKey::Hash> by_key_;
   std::vector<PageId> free_;                         // the most recently freed last: its memory is already resident
-  std::set<std::pair<double, PageId>> idle_leaves_;  // by priority
-  double floor_ = 0;
+  std::set<std::pair<double, PageId>> idle_leaves_;  // by expiry
+  double clock_ = 0;
   int used_ = 0;
 };
 

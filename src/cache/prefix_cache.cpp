@@ -1,5 +1,7 @@
 #include "cache/prefix_cache.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -8,73 +10,82 @@
 namespace brasa {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 size_t disk_queue_bytes(size_t page_bytes, size_t state_bytes) {
   return std::max({size_t{32} << 20, 4 * page_bytes, 2 * state_bytes});
+}
+
+// A page that has all the wanted tokens, and perhaps more.
+std::optional<Place> page_holding(Store& store, const Place& wanted) {
+  Place place = store.closest_page(wanted);
+  if (common_length(place.tail, wanted.tail) < std::ssize(wanted.tail)) return std::nullopt;
+  return place;
 }
 
 }  // namespace
 
 size_t disk_buffer_bytes(size_t page_bytes, size_t state_bytes) {
-  return disk_queue_bytes(page_bytes, state_bytes) + std::max(page_bytes, state_bytes);
+  return disk_queue_bytes(page_bytes, state_bytes) + page_bytes + state_bytes;
 }
 
 PrefixCache::PrefixCache(Runner& runner, CacheSettings settings)
     : runner_(runner),
       tree_(runner.capacity().pages),
-      memory_(settings.memory_limit, [this](MemoryStore::Entry& entry) { save(entry); }),
+      memory_(settings.memory_limit,
+              [this](MemoryStore::Entry& entry) {
+                if (entry.unsaved) save(entry.place, IfFull::kWait, [&] { return entry.blob; });
+              }),
+      stores_{&memory_},
       free_states_(runner.capacity().states) {
   std::iota(free_states_.rbegin(), free_states_.rend(), 0);
-  if (settings.disk) {
-    disk_.emplace(*std::move(settings.disk), disk_queue_bytes(runner.bytes(Pool::kPages), runner.bytes(Pool::kStates)));
-  }
-}
-
-std::vector<Store*> PrefixCache::stores() {
-  if (disk_) return {&memory_, &*disk_};
-  return {&memory_};
+  if (!settings.disk) return;
+  DiskStore::Settings sizes = {.page_bytes = runner.bytes(Pool::kPages), .state_bytes = runner.bytes(Pool::kStates)};
+  sizes.queue_bytes = disk_queue_bytes(sizes.page_bytes, sizes.state_bytes);
+  disk_ = std::make_unique<DiskStore>(*std::move(settings.disk), sizes);
+  stores_.push_back(disk_.get());
 }
 
 // ---- Finding ----
 
-int PrefixCache::pages_in_use(const TokenPath& path, int length) const {
-  int page = 0;
-  for (; page < length / kPageTokens; ++page) {
-    const PageTree::Match match = tree_.best_match(path.key_before(page), path.page_tokens(page, length));
-    if (match.tokens < kPageTokens || tree_[match.page].users == 0) break;
-  }
-  return page;
-}
-
 PrefixCache::Match PrefixCache::find(const TokenPath& path, int limit) {
   int known = 0;
-  for (int page = 0; known == page * kPageTokens && known < limit; ++page) {
-    known += stored_tokens(path.key_before(page), path.page_tokens(page, limit));
-  }
+  for (int page = 0; known == page * kPageTokens && known < limit; ++page) known += stored_tokens(path, page, limit);
   return {.length = is_recurrent() ? last_snapshot(path, known) : known, .known = known};
 }
 
 // How many of a page's leading tokens some tier has.
-int PrefixCache::stored_tokens(const PrefixKey& before, std::span<const Token> tokens) {
-  int most = tree_.best_match(before, tokens).tokens;
-  for (Store* store : stores()) {
+int PrefixCache::stored_tokens(const TokenPath& path, int page, int end) {
+  const auto tokens = path.page_tokens(page, end);
+  int most = tree_.best_match(path.key_before(page), tokens).tokens;
+  for (Store* store : stores_) {
     if (most == std::ssize(tokens)) break;
-    for (const auto& tail : store->tails(Pool::kPages, before)) most = std::max(most, common_length(tail, tokens));
+    most = std::max(most, common_length(store->closest_page(path.page_place(page, end)).tail, tokens));
   }
   return most;
 }
 
 int PrefixCache::last_snapshot(const TokenPath& path, int limit) {
-  for (int page = limit / kPageTokens; page >= 0; --page) {
+  for (int end = limit; end > 0; end -= end % kPageTokens + 1) {
     int longest = -1;
-    for (Store* store : stores()) {
-      for (const auto& tail : store->tails(Pool::kStates, path.key_before(page))) {
-        const int length = static_cast<int>(tail.size());
-        if (common_length(tail, path.page_tokens(page, limit)) == length) longest = std::max(longest, length);
-      }
+    for (Store* store : stores_) {
+      const std::vector<int> lengths = store->states_up_to(path.state_place(end));
+      if (!lengths.empty()) longest = std::max(longest, lengths.front());
     }
-    if (longest >= 0) return page * kPageTokens + longest;
+    if (longest >= 0) return end - end % kPageTokens + longest;
   }
   return 0;
+}
+
+std::vector<int> PrefixCache::snapshots(const TokenPath& path, int limit) {
+  std::vector<int> positions;
+  for (int end = limit; end > 0; end -= end % kPageTokens + 1) {
+    for (const int length : memory_.states_up_to(path.state_place(end))) {
+      positions.push_back(end - end % kPageTokens + length);
+    }
+  }
+  std::ranges::reverse(positions);
+  return positions;
 }
 
 // ---- Resuming ----
@@ -105,50 +116,45 @@ PrefixCache::Progress PrefixCache::restore(Lease& lease, const TokenPath& path, 
       commit(lease, path, length);
       break;
     }
-    if (!restore_page(lease, path, tokens)) return Progress::kLost;
-    if (lease.position < length && std::chrono::steady_clock::now() >= deadline) return Progress::kUnfinished;
+    if (!restore_page(lease, path, length)) return Progress::kLost;
+    if (lease.position < length && Clock::now() >= deadline) return Progress::kUnfinished;
   }
   return Progress::kDone;
-}
-
-std::span<const std::byte> PrefixCache::read(Store& store, const Place& place) {
-  const auto bytes = store.read(place, runner_.bytes(place.pool));
-  if (&store != &memory_) disk_read_bytes_ += bytes.size();
-  return bytes;
 }
 
 bool PrefixCache::restore_state(Lease& lease, const TokenPath& path, int length) {
   lease.state = take_state();
   if (length == 0) return true;
-  const Place place = path.state_place(length);
-  for (Store* store : stores()) {
-    const auto bytes = read(*store, place);
-    if (bytes.empty()) continue;
-    runner_.import_bytes(Pool::kStates, lease.state, bytes);
+  for (Store* store : stores_) {
+    const Blob blob = store->read(path.state_place(length));
+    if (!blob) continue;
+    runner_.import_bytes(Pool::kStates, lease.state, blob->bytes());
     return true;
   }
   return false;
 }
 
-bool PrefixCache::restore_page(Lease& lease, const TokenPath& path, std::span<const Token> tokens) {
-  const PrefixKey& before = path.key_before(lease.position / kPageTokens);
-  open_page(lease, path);
-  for (Store* store : stores()) {
-    for (auto& tail : store->tails(Pool::kPages, before)) {
-      if (common_length(tail, tokens) < std::ssize(tokens)) continue;
-      const Place place = {.before = before, .tail = std::move(tail)};
-      const auto bytes = read(*store, place);
-      if (bytes.empty()) continue;
-      runner_.import_bytes(Pool::kPages, lease.pages.back(), bytes);
-      commit(lease, path, lease.position + static_cast<int>(tokens.size()));
-      if (tokens.size() < kPageTokens) return true;
-      if (store == &memory_) {
-        memory_.erase(place);
-      } else {
-        tree_.mark_saved(lease.pages.back());
+bool PrefixCache::restore_page(Lease& lease, const TokenPath& path, int length) {
+  const int page = lease.position / kPageTokens;
+  const Place wanted = path.page_place(page, length);
+  const int tokens = static_cast<int>(wanted.tail.size());
+  for (Store* store : stores_) {
+    const std::optional<Place> place = page_holding(*store, wanted);
+    if (!place) continue;
+    const Blob blob = store->read(*place);
+    if (!blob) {
+      // Damage comes in runs, and a file that stays is not written again, though its tokens are now computed again.
+      for (int later = page + 1; later < divide_up(path.size(), kPageTokens); ++later) {
+        if (const auto doubtful = page_holding(*disk_, path.page_place(later, path.size()))) disk_->erase(*doubtful);
       }
-      return true;
+      return false;
     }
+    // A whole page leaves memory before the one that it displaces enters, so that a full tier loses nothing.
+    if (tokens == kPageTokens) memory_.erase(*place);
+    open_page(lease, path);
+    runner_.import_bytes(Pool::kPages, lease.pages.back(), blob->bytes());
+    commit(lease, path, lease.position + tokens);
+    return true;
   }
   return false;
 }
@@ -156,7 +162,10 @@ bool PrefixCache::restore_page(Lease& lease, const TokenPath& path, std::span<co
 // ---- Growing ----
 
 void PrefixCache::open_page(Lease& lease, const TokenPath& path) {
-  if (const auto victim = tree_.victim()) displace(*victim);
+  if (const auto victim = tree_.victim()) {
+    const PageTree::Node& node = tree_[*victim];
+    keep(node.place, *victim, {.value = node.worth * kPageTokens, .durable = node.unsaved});
+  }
   const PageId parent = lease.pages.empty() ? PageTree::kNoPage : lease.pages.back();
   lease.pages.push_back(tree_.open(parent, path.key_before(static_cast<int>(lease.pages.size()))));
 }
@@ -175,44 +184,49 @@ void PrefixCache::commit(Lease& lease, const TokenPath& path, int end) {
 
 // ---- Keeping ----
 
+// Null if that fails, as it may for lack of memory: no request depends on what is kept.
 Blob PrefixCache::exported(Pool pool, int32_t id) {
-  auto blob = std::make_shared<Mapping>(Mapping::of_zeros(runner_.bytes(pool)));
-  runner_.export_bytes(pool, id, {blob->data(), blob->bytes().size()});
-  return blob;
+  try {
+    auto blob = std::make_shared<Mapping>(Mapping::of_zeros(runner_.bytes(pool)));
+    runner_.export_bytes(pool, id, {blob->data(), blob->bytes().size()});
+    return blob;
+  } catch (const std::exception& error) {
+    spdlog::warn("part of a prefix is not cached: {}", error.what());
+    return nullptr;
+  }
 }
 
 // Copies a page or state from the device to the highest tier that takes it.
-void PrefixCache::keep(Place place, int32_t id, double worth, bool unsaved) {
-  const Pool pool = place.pool;
-  const bool fits = memory_.make_room(runner_.bytes(pool));
-  if (!fits && !(unsaved && disk_ && disk_->has_room(runner_.bytes(pool)))) return;
-  MemoryStore::Entry entry = {.place = std::move(place), .blob = exported(pool, id), .unsaved = unsaved};
-  if (fits) return memory_.insert(std::move(entry), worth);
-  save(entry);
-}
-
-void PrefixCache::displace(PageId page) {
-  const PageTree::Node& node = tree_[page];
-  keep(node.place, page, node.worth * kPageTokens, node.unsaved);
+void PrefixCache::keep(const Place& place, int32_t id, Worth worth) {
+  if (MemoryStore::Entry* entry = memory_.find(place)) {
+    entry->unsaved = entry->unsaved || worth.durable;
+    memory_.renew(place, worth.value, /*raise_only=*/true);
+  } else if (memory_.make_room(runner_.bytes(place.pool), worth.value)) {
+    Blob blob = exported(place.pool, id);
+    if (blob) memory_.insert({.place = place, .blob = std::move(blob), .unsaved = worth.durable}, worth.value);
+  } else if (worth.durable) {
+    save(place, IfFull::kWait, [&] { return exported(place.pool, id); });
+  }
 }
 
 void PrefixCache::save_snapshot(const TokenPath& path, int position, StateId state, Worth worth) {
-  Place place = path.state_place(position);
-  if (memory_.find(place) != nullptr) return;
-  keep(std::move(place), state, worth.value, worth.durable);
+  keep(path.state_place(position), state, worth);
 }
 
 void PrefixCache::revalue_snapshot(const TokenPath& path, int position, Worth worth) {
   const Place place = path.state_place(position);
-  if (MemoryStore::Entry* entry = memory_.find(place)) entry->unsaved = worth.durable && !entry->saved;
-  memory_.renew(place, worth.value);
+  memory_.renew(place, worth.value, /*raise_only=*/false);
+  memory_.find(place)->unsaved = worth.durable;
 }
 
-void PrefixCache::release(Lease& lease, int length, Worth worth, Worth later_worth) {
+// The page in which `length` falls is needed as much as those before it, but the next prompt may part from it. It would
+// then be a dead leaf that holds all of them in the pool. So it gets their worth only once it is displaced.
+void PrefixCache::release(Lease& lease, int length, Worth worth, double later_value) {
   for (; !lease.pages.empty(); lease.pages.pop_back()) {
-    const Worth& own = std::ssize(lease.pages) <= divide_up(length, kPageTokens) ? worth : later_worth;
-    if (own.durable) tree_.mark_unsaved(lease.pages.back());
-    tree_.release(lease.pages.back(), own.value);
+    const int start = (static_cast<int>(lease.pages.size()) - 1) * kPageTokens;
+    if (start < length && worth.durable) tree_.set_unsaved(lease.pages.back(), true);
+    tree_.release(lease.pages.back(), start + kPageTokens <= length ? worth.value : later_value,
+                  start < length ? worth.value : later_value);
   }
   if (lease.state != kNoState) return_state(lease.state);
   lease = {};
@@ -220,19 +234,20 @@ void PrefixCache::release(Lease& lease, int length, Worth worth, Worth later_wor
 
 // ---- Writing behind ----
 
-// Returns false if the entry must wait for room in the writer's queue.
-bool PrefixCache::save(MemoryStore::Entry& entry) {
-  if (!entry.unsaved || !disk_) return true;
-  if (!disk_->has_room(entry.blob->bytes().size())) return false;
-  disk_->write(entry.place, entry.blob);
-  disk_written_bytes_ += entry.blob->bytes().size();
-  entry.unsaved = false;
-  entry.saved = true;
+// Returns false if the writer's queue has no room. Only the disk knows what it has: anyone may have deleted from it.
+bool PrefixCache::save(const Place& place, IfFull if_full, const std::function<Blob()>& bytes) {
+  if (!disk_ || disk_->renew(place)) return true;
+  const size_t size = runner_.bytes(place.pool);
+  if (!(if_full == IfFull::kWait ? disk_->await_room(size) : disk_->has_room(size))) return false;
+  if (Blob blob = bytes()) disk_->write(place, std::move(blob));
   return true;
 }
 
-bool PrefixCache::write_behind() {
+bool PrefixCache::write_behind(Deadline deadline) {
   if (!disk_) return false;
+  const auto saved_in_time = [&](const Place& place, const std::function<Blob()>& bytes) {
+    return Clock::now() < deadline && save(place, IfFull::kGiveUp, bytes);
+  };
   // Parents go before their children, and pages before snapshots, so that whatever gets written can be used.
   std::vector<PageId> unsaved;
   for (PageId last = 0; last < tree_.capacity(); ++last) {
@@ -240,21 +255,25 @@ bool PrefixCache::write_behind() {
       unsaved.push_back(page);
     }
     for (; !unsaved.empty(); unsaved.pop_back()) {
-      if (!disk_->has_room(runner_.bytes(Pool::kPages))) return true;
       const PageId page = unsaved.back();
-      MemoryStore::Entry entry = {.place = tree_[page].place, .blob = exported(Pool::kPages, page), .unsaved = true};
-      save(entry);
-      tree_.mark_saved(page);
+      if (!saved_in_time(tree_[page].place, [&] { return exported(Pool::kPages, page); })) return true;
+      tree_.set_unsaved(page, false);
     }
   }
-  bool room = true;
-  memory_.visit_by_priority([&](MemoryStore::Entry& entry) { return room = save(entry); });
-  return !room;
+  bool left = false;
+  for (const Pool pool : {Pool::kPages, Pool::kStates}) {
+    memory_.visit_by_priority([&](MemoryStore::Entry& entry) {
+      if (left || !entry.unsaved || entry.place.pool != pool) return !left;
+      left = entry.unsaved = !saved_in_time(entry.place, [&] { return entry.blob; });
+      return !left;
+    });
+  }
+  return left || disk_->is_writing();
 }
 
 void PrefixCache::flush(Deadline deadline) {
   if (!disk_) return;
-  while (write_behind() && std::chrono::steady_clock::now() < deadline) disk_->wait();
+  while (write_behind(deadline) && Clock::now() < deadline) disk_->wait();
   disk_->wait();
 }
 
@@ -264,8 +283,8 @@ PrefixCache::Statistics PrefixCache::statistics() const {
           .idle_pages = tree_.idle(),
           .memory_bytes = memory_.bytes(),
           .memory_limit = memory_.limit(),
-          .disk_read_bytes = disk_read_bytes_,
-          .disk_written_bytes = disk_written_bytes_};
+          .disk_read_bytes = disk_ ? disk_->read_bytes() : 0,
+          .disk_written_bytes = disk_ ? disk_->written_bytes() : 0};
 }
 
 }  // namespace brasa

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -60,8 +62,6 @@ class PrefixCache {
   bool is_recurrent() const { return runner_.capacity().states > 0; }
   // Pages that no lease holds.
   int available_pages() const { return tree_.capacity() - tree_.used(); }
-  // How many of the whole pages before `length` some lease holds, so that sharing them costs nothing.
-  int pages_in_use(const TokenPath& path, int length) const;
 
   // Looks among the first `limit` tokens.
   Match find(const TokenPath& path, int limit);
@@ -77,41 +77,42 @@ class PrefixCache {
   void extend(Lease& lease, const TokenPath& path, int end);
   // Records that the positions up to `end` were computed. Others can use them from now on.
   void commit(Lease& lease, const TokenPath& path, int end);
-  // `state` is the one after `position` tokens.
+  // `state` is the one after `position` tokens. A snapshot that is there already can only gain in worth.
   void save_snapshot(const TokenPath& path, int position, StateId state, Worth worth);
-  // Does nothing unless there is such a snapshot in memory.
+  // The positions up to `limit` that have a snapshot in memory, ascending.
+  std::vector<int> snapshots(const TokenPath& path, int limit);
+  // For one of those.
   void revalue_snapshot(const TokenPath& path, int position, Worth worth);
-  // Pages that hold any of the first `length` tokens get `worth`, and the rest `later_worth`.
-  void release(Lease& lease, int length, Worth worth, Worth later_worth);
+  // The first `length` tokens are expected back, and their pages get `worth`. The rest get `later_value`.
+  void release(Lease& lease, int length, Worth worth, double later_value);
 
-  // Hands what belongs on disk to the writer, as far as its queue has room. Returns whether any is left.
-  bool write_behind();
+  // Hands what belongs on disk to the writer, until its queue is full or the deadline passes. Returns whether any may
+  // be left.
+  bool write_behind(Deadline deadline);
   // Writes all of that, or as much as there is time for.
   void flush(Deadline deadline);
 
   Statistics statistics() const;
+  // Throws an Error if the bookkeeping contradicts itself.
   void check() const { tree_.check(); }
 
  private:
-  std::vector<Store*> stores();
-  int stored_tokens(const PrefixKey& before, std::span<const Token> tokens);
+  int stored_tokens(const TokenPath& path, int page, int end);
   int last_snapshot(const TokenPath& path, int limit);
   bool restore_state(Lease& lease, const TokenPath& path, int length);
-  bool restore_page(Lease& lease, const TokenPath& path, std::span<const Token> tokens);
-  std::span<const std::byte> read(Store& store, const Place& place);
+  bool restore_page(Lease& lease, const TokenPath& path, int length);
   void open_page(Lease& lease, const TokenPath& path);
-  void displace(PageId page);
-  void keep(Place place, int32_t id, double worth, bool unsaved);
+  void keep(const Place& place, int32_t id, Worth worth);
   Blob exported(Pool pool, int32_t id);
-  bool save(MemoryStore::Entry& entry);
+  enum class IfFull { kGiveUp, kWait };
+  bool save(const Place& place, IfFull if_full, const std::function<Blob()>& bytes);
 
   Runner& runner_;
   PageTree tree_;
   MemoryStore memory_;
-  std::optional<DiskStore> disk_;
+  std::unique_ptr<DiskStore> disk_;
+  std::vector<Store*> stores_;  // those two, the faster first
   std::vector<StateId> free_states_;
-  uint64_t disk_read_bytes_ = 0;
-  uint64_t disk_written_bytes_ = 0;
 };
 
 }  // namespace brasa

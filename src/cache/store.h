@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "base/memory.h"
@@ -9,19 +8,27 @@
 
 namespace brasa {
 
-// An exported page or state. It never changes, so the tiers may share it.
+// An exported page or state, which the tiers may share.
 using Blob = std::shared_ptr<const Mapping>;
 
-// A tier of the prefix tree below the device's pool.
+// A tier of the prefix tree below the device's pool. No call looks at all that hangs after a prefix, since every cached
+// conversation may part from one system prompt.
 class Store {
  public:
   virtual ~Store() = default;
 
-  // The tails of what hangs after the prefix `before`.
-  virtual std::vector<std::vector<Token>> tails(Pool pool, const PrefixKey& before) = 0;
-  // The bytes, valid until the next call of any kind. Empty if they are gone or damaged; they are then not listed
-  // again.
-  virtual std::span<const std::byte> read(const Place& place, size_t size) = 0;
+  // The page beside `wanted` whose tail shares the most leading tokens with its own. That may be none of them.
+  virtual Place closest_page(const Place& wanted) = 0;
+  // The lengths of the starts of `last.tail` that have a state, longest first.
+  virtual std::vector<int> states_up_to(Place last) = 0;
+  // Null if it is gone or damaged; it is then not found again. The next read may overwrite the bytes.
+  virtual Blob read(const Place& place) = 0;
 };
+
+// Makes `best` the other page, if that shares more leading tokens with `wanted`.
+inline void take_if_closer(Place& best, const Place& other, const Place& wanted) {
+  if (other.pool != wanted.pool || other.before != wanted.before) return;
+  if (common_length(other.tail, wanted.tail) > common_length(best.tail, wanted.tail)) best = other;
+}
 
 }  // namespace brasa

@@ -18,9 +18,15 @@ std::span<const Token> TokenPath::page_tokens(int page, int end) const {
   return tokens().subspan(page * kPageTokens, std::min(kPageTokens, end - page * kPageTokens));
 }
 
+Place TokenPath::page_place(int page, int end) const {
+  const auto tail = page_tokens(page, end);
+  return {.before = key_before(page), .tail = {tail.begin(), tail.end()}};
+}
+
 Place TokenPath::state_place(int position) const {
-  const auto tail = page_tokens(position / kPageTokens, position);
-  return {.pool = Pool::kStates, .before = key_before(position / kPageTokens), .tail = {tail.begin(), tail.end()}};
+  Place place = page_place(position / kPageTokens, position);
+  place.pool = Pool::kStates;
+  return place;
 }
 
 int TokenPath::common_length(const TokenPath& other) const {

@@ -15,7 +15,7 @@ struct Place {
   PrefixKey before;
   std::vector<Token> tail;
 
-  bool operator==(const Place&) const = default;
+  auto operator<=>(const Place&) const = default;
 };
 
 // A sequence's tokens, with the key of each run of whole pages.
@@ -31,6 +31,7 @@ class TokenPath {
   const PrefixKey& key_before(int page) const { return keys_[page]; }
   // Those of this page that lie before position `end`.
   std::span<const Token> page_tokens(int page, int end) const;
+  Place page_place(int page, int end) const;
   Place state_place(int position) const;
 
   // The length of the common prefix, in time logarithmic in it.

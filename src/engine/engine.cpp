@@ -19,6 +19,7 @@ using namespace std::chrono_literals;
 constexpr auto kQuietTime = 10s;
 constexpr auto kLongestUnsaved = 5min;
 constexpr auto kWriterPoll = 5ms;
+constexpr auto kWriteTime = 20ms;    // between two passes
 constexpr auto kLongestFlush = 30s;  // at shutdown; systemd allows 90
 
 }  // namespace
@@ -29,7 +30,7 @@ class Engine::Loop {
       : settings_(std::move(settings)),
         vocabulary_size_(runner.vocabulary_size()),
         cache_(runner, std::move(cache)),
-        scheduler_(runner, settings_, cache_),
+        scheduler_(runner, settings_, cache_, [this] { publish(); }),
         statistics_(scheduler_.statistics()),
         thread_([this] { run(); }) {}
 
@@ -54,7 +55,9 @@ class Engine::Loop {
 
   EngineStatistics statistics() const {
     const std::scoped_lock lock(mutex_);
-    return statistics_;
+    EngineStatistics statistics = statistics_;
+    statistics.waiting += static_cast<int>(arrivals_.size());
+    return statistics;
   }
 
  private:
@@ -64,21 +67,25 @@ class Engine::Loop {
     posted_.notify_one();
   }
 
+  void publish() {
+    const std::scoped_lock lock(mutex_);
+    statistics_ = scheduler_.statistics();
+  }
+
   // Hands the scheduler what was posted, first waiting for it if there is nothing else to do. False when stopping.
   bool receive() {
     std::unique_lock lock(mutex_);
-    statistics_ = scheduler_.statistics();
     const auto has_post = [&] { return stopping_ || !arrivals_.empty() || !cancellations_.empty(); };
     if (!scheduler_.has_work() && unsaved_since_) {
       posted_.wait_until(lock, std::max(last_work_ + kQuietTime, Clock::now() + kWriterPoll), has_post);
     } else if (!scheduler_.has_work()) {
       posted_.wait(lock, has_post);
     }
-    auto arrivals = std::exchange(arrivals_, {});
+    for (auto& sequence : std::exchange(arrivals_, {})) scheduler_.add(std::move(sequence));
+    statistics_ = scheduler_.statistics();
     const auto cancellations = std::exchange(cancellations_, {});
     const bool stopping = stopping_;
     lock.unlock();
-    for (auto& sequence : arrivals) scheduler_.add(std::move(sequence));
     for (const Ticket ticket : cancellations) scheduler_.cancel(ticket);
     return !stopping;
   }
@@ -92,7 +99,10 @@ class Engine::Loop {
       }
       const auto now = Clock::now();
       const bool due = unsaved_since_ && (now >= last_work_ + kQuietTime || now >= *unsaved_since_ + kLongestUnsaved);
-      if (due && !cache_.write_behind()) unsaved_since_.reset();
+      if (!due || cache_.write_behind(now + kWriteTime)) continue;
+      // What is running now remains to be saved, even if it is cancelled before another pass.
+      unsaved_since_ = scheduler_.has_work() ? std::optional(now) : std::nullopt;
+      publish();
     }
     scheduler_.cancel_all();
     cache_.flush(Clock::now() + kLongestFlush);

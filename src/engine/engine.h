@@ -12,8 +12,6 @@ namespace brasa {
 // Runs generations together, on a thread of its own. Any thread may call it.
 class Engine {
  public:
-  using Ticket = brasa::Ticket;
-
   Engine(Runner& runner, EngineSettings settings, CacheSettings cache = {});
   // Finishes whatever is left with FinishReason::kCancelled, and saves the cache.
   ~Engine();

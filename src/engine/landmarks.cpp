@@ -75,12 +75,12 @@ std::vector<Landmark> candidates(const Prompt& prompt, std::span<const Turn> tur
 
 }  // namespace
 
-std::vector<Landmark> find_landmarks(std::span<const Token> tokens, std::span<const TokenRole> roles) {
+Landmarks find_landmarks(std::span<const Token> tokens, std::span<const TokenRole> roles) {
   const Prompt prompt(tokens, roles);
   const std::vector<Turn> turns = prompt.later_turns();
   const auto end_of_turn = [&](size_t turn) { return turn < turns.size() ? turns[turn].start : prompt.size(); };
   const int near_end = std::clamp(end_of_turn(1), kFarGap, kFurthestNear);
-  const int opening_end = std::min(end_of_turn(0), near_end);
+  const int opening_end = std::min(end_of_turn(0), turns.empty() ? kFarGap : near_end);
   const std::vector<Landmark> found = candidates(prompt, turns, near_end);
 
   std::vector<Landmark> kept;
@@ -96,7 +96,7 @@ std::vector<Landmark> find_landmarks(std::span<const Token> tokens, std::span<co
     const int next = i + 1 < found.size() ? found[i + 1].position : prompt.size();
     if (found[i].position > 0 && (found[i].kind == Kind::kLikely || next - previous > kSmallestGap)) keep(found[i]);
   }
-  return kept;
+  return {.all = std::move(kept), .opening_end = opening_end, .reply_start = previous};
 }
 
 }  // namespace brasa

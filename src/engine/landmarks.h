@@ -30,14 +30,20 @@ struct Landmark {
   Kind kind = Kind::kPassing;
 };
 
-// Finds landmarks from the tokens alone, so that they serve any template, and raw prompts too. In ascending order:
+struct Landmarks {
+  std::vector<Landmark> all;  // ascending
+  int opening_end = 0;        // of the first turn; without turns, of the first 4,096 tokens
+  int reply_start = 0;        // the last landmark: the next prompt is expected to repeat this one up to there
+};
+
+// Finds landmarks from the tokens alone, so that they serve any template, and raw prompts too:
 //  - the start of each message's text, except among very short ones;
 //  - in the first two turns and the first 4,096 tokens, the end of each long line, and then enough that none is more
 //    than 512 tokens from the one before; further on, 4,096.
 // Likely are the starts of the second turn, of the reply to the last user message (templates drop the reasoning from
 // there on when another follows) and of the reply that is now asked for.
 // `roles` is by token; tokens past its end are text.
-std::vector<Landmark> find_landmarks(std::span<const Token> prompt, std::span<const TokenRole> roles);
+Landmarks find_landmarks(std::span<const Token> prompt, std::span<const TokenRole> roles);
 
 inline TokenRole role_of(Token token, std::span<const TokenRole> roles) {
   return token < std::ssize(roles) ? roles[token] : TokenRole::kText;

@@ -6,8 +6,12 @@
 // How much of what a sequence computed deserves to stay in the cache.
 namespace brasa {
 
-// Of the snapshot at sequence.landmarks[index].
-PrefixCache::Worth landmark_worth(const Sequence& sequence, size_t index);
+// Of a snapshot at this position of a running sequence.
+PrefixCache::Worth snapshot_worth(const Sequence& sequence, int position);
+
+// Gives the snapshots that a sequence has passed the worth that they have now. Above all, the one at which the previous
+// step of its conversation ended is no longer awaited.
+void revalue_snapshots(const Sequence& sequence, PrefixCache& cache);
 
 // Ends the sequence's lease, leaving what it computed in the cache. If its state is sound, that is kept too, so that a
 // retry, a resumption or the next turn starts where it stopped.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
 #include "engine/retention.h"
 
 namespace brasa {
@@ -12,6 +13,7 @@ using Clock = Sequence::Clock;
 
 constexpr int kWorthWaitingFor = 16;                   // tokens: fewer are computed sooner than a sibling's pass ends
 constexpr int kMostTimesOvertaken = 16;                // by smaller requests, while one waits for pages
+constexpr int kSparePagesToResume = 4;                 // for each running sequence
 constexpr int kOldestFirstEvery = 4;                   // passes: the others serve the shortest prompt first
 constexpr std::chrono::milliseconds kRestoreTime{50};  // between two passes
 
@@ -32,8 +34,12 @@ void transfer(const Sequence& sequence, Sequences& from, Sequences& to) {
 
 }  // namespace
 
-Scheduler::Scheduler(Runner& runner, const EngineSettings& settings, PrefixCache& cache)
-    : runner_(runner), settings_(settings), cache_(cache) {
+Scheduler::Scheduler(Runner& runner, const EngineSettings& settings, PrefixCache& cache,
+                     std::function<void()> on_change)
+    : runner_(runner), settings_(settings), cache_(cache), on_change_(std::move(on_change)) {
+  if (pages_for(settings.context) > runner.capacity().pages) {
+    throw Error("a context of {} tokens does not fit {} pages", settings.context, runner.capacity().pages);
+  }
   totals_.slots = std::min(runner.capacity().batch_outputs, runner.capacity().batch_tokens);
   if (cache.is_recurrent()) totals_.slots = std::min(totals_.slots, runner.capacity().states);
 }
@@ -92,70 +98,92 @@ int Scheduler::unclaimed_pages() const {
   return pages;
 }
 
-void Scheduler::look_up(Sequence& sequence) {
-  const bool resuming = sequence.usage.processed_tokens > 0;
-  sequence.match =
-      sequence.reuse_cache || resuming ? cache_.find(sequence.path, sequence.path.size() - 1) : PrefixCache::Match();
-}
-
 // Whether a running sequence is about to compute a part of this one. If so, it is asked to save its state where they
-// part.
+// part, and gets this one's turn.
 bool Scheduler::follows_leader(const Sequence& sequence) {
   if (!sequence.reuse_cache) return false;
   bool follows = false;
   for (const auto& leader : running_) {
-    const int common = std::min(leader->path.common_length(sequence.path), sequence.path.size() - 1);
+    const int common = std::min(leader->path.common_length(sequence.path), sequence.reusable());
     if (leader->lease.position >= common || common - sequence.match->length < kWorthWaitingFor) continue;
-    leader->add_branch(common);
+    leader->add_landmark({.position = common, .kind = Landmark::Kind::kLikely});
+    leader->shortest_wait = std::min(leader->shortest_wait, sequence.path.size() - leader->lease.position);
     follows = true;
   }
   return follows;
 }
 
-bool Scheduler::can_start(const Sequence& sequence) {
-  // Beside others it needs a page to spare, or it would be suspended again within a few tokens.
-  const int spare = running_.empty() ? 0 : 1;
-  const int shared = cache_.pages_in_use(sequence.path, sequence.match->length);
-  return pages_for(sequence.path.size()) - shared + spare <= unclaimed_pages();
+// Whether there is room for it, if so many of its tokens are cached. Pages that others use cost nothing to share.
+bool Scheduler::has_pages(const Sequence& sequence, int cached) const {
+  int shared = 0;
+  for (const auto& other : running_) {
+    shared = std::max(shared, std::min({other->path.common_length(sequence.path), other->lease.position, cached}));
+  }
+  // Beside others, each needs room to grow, or it would be suspended within a few tokens. A resumption can cost a whole
+  // prefill, so it asks for more.
+  const int each = sequence.usage.processed_tokens > 0 ? kSparePagesToResume : 1;
+  const int spare = running_.empty() ? 0 : each * (static_cast<int>(running_.size()) + 1);
+  return pages_for(sequence.path.size()) - shared / kPageTokens + spare <= unclaimed_pages();
 }
 
 void Scheduler::admit() {
   const auto deadline = Clock::now() + kRestoreTime;
+  for (const auto& sequence : running_) sequence->shortest_wait = sequence->remaining();
   std::vector<Sequence*> candidates;
   for (const auto& sequence : waiting_) candidates.push_back(sequence.get());
   Sequence* short_of_pages = nullptr;  // the first that is
   for (Sequence* sequence : candidates) {
     if (std::ssize(running_) == totals_.slots) return;
     if (short_of_pages != nullptr && short_of_pages->times_overtaken >= kMostTimesOvertaken) return;
-    // A look may reach the disk, so a sequence that waits is judged by its last one until that would let it start.
+    // A look may reach the disk, so it is repeated only when it could let the sequence start.
     if (sequence->match && follows_leader(*sequence)) continue;
-    if (!sequence->match || can_start(*sequence)) look_up(*sequence);
-    if (follows_leader(*sequence)) continue;
-    if (!can_start(*sequence)) {
+    if (!sequence->match || has_pages(*sequence, sequence->reusable())) {
+      sequence->match = cache_.find(sequence->path, sequence->reusable());
+      if (follows_leader(*sequence)) continue;
+    }
+    if (!has_pages(*sequence, sequence->match->length)) {
       if (short_of_pages == nullptr) short_of_pages = sequence;
       continue;
     }
     if (short_of_pages != nullptr) ++short_of_pages->times_overtaken;
-    if (sequence->match->known - sequence->match->length >= kWorthWaitingFor)
-      sequence->add_branch(sequence->match->known);
-    if (!sequence->started) {
-      sequence->started = Clock::now();
-      totals_.queue_time.record(*sequence->started - sequence->submitted);
-    }
-    transfer(*sequence, waiting_, running_);
+    start(*sequence);
     restore(*sequence, deadline);
   }
+}
+
+void Scheduler::start(Sequence& sequence) {
+  // Where this prompt parts from another, more may. In the opening they are likely to; further on it is mostly a reply
+  // that came back reworded.
+  const auto [length, known] = *sequence.match;
+  const int branch = known - length >= kWorthWaitingFor ? known : length;
+  if (branch > 0 && branch < sequence.landmarks.opening_end && !sequence.started) {
+    sequence.add_landmark({.position = branch, .kind = Landmark::Kind::kLikely});
+  } else if (branch > length) {
+    sequence.add_landmark({.position = branch});
+  }
+  sequence.shortest_wait = sequence.path.size() - length;
+  if (!sequence.started) {
+    sequence.started = Clock::now();
+    totals_.queue_time.record(*sequence.started - sequence.submitted);
+  }
+  transfer(sequence, waiting_, running_);
 }
 
 void Scheduler::restore(Sequence& sequence, PrefixCache::Deadline deadline) {
   guarded(sequence, [&] {
     const auto progress = cache_.restore(sequence.lease, sequence.path, sequence.match->length, deadline);
     if (progress == PrefixCache::Progress::kLost) return suspend(sequence);
-    sequence.restored = progress == PrefixCache::Progress::kDone;
-    if (!sequence.restored || sequence.usage.processed_tokens > 0) return;
-    sequence.usage.processed_tokens = sequence.usage.cached_tokens = sequence.lease.position;
-    totals_.cached_prompt_tokens += sequence.usage.cached_tokens;
-    sequence.listener->on_progress(sequence.usage);
+    if (progress == PrefixCache::Progress::kUnfinished) return;
+    sequence.restored = true;
+    revalue_snapshots(sequence, cache_);
+    Usage& usage = sequence.usage;
+    if (usage.generated_tokens > 0) return;
+    // After a suspension the cache may hold more of the prompt than the sequence had reached, or less than it was
+    // given.
+    const int position = sequence.lease.position;
+    usage.cached_tokens = std::min(position, usage.cached_tokens + std::max(0, position - usage.processed_tokens));
+    usage.processed_tokens = std::max(usage.processed_tokens, position);
+    sequence.listener->on_progress(usage);
   });
 }
 
@@ -178,7 +206,7 @@ std::vector<Scheduler::Work> Scheduler::plan() {
     }
   }
   if (prompts.empty()) return pass;
-  if (++prompt_passes_ % kOldestFirstEvery != 0) std::ranges::stable_sort(prompts, {}, &Sequence::remaining);
+  if (++prompt_passes_ % kOldestFirstEvery != 0) std::ranges::stable_sort(prompts, {}, &Sequence::shortest_wait);
 
   const bool streaming = !pass.empty();
   int room = runner_.capacity().batch_tokens - static_cast<int>(pass.size());
@@ -200,7 +228,7 @@ std::vector<Scheduler::Work> Scheduler::plan() {
 Scheduler::Work Scheduler::plan_chunk(Sequence& sequence, int most) {
   Work work = {.sequence = &sequence, .tokens = std::min(most, sequence.remaining())};
   if (!cache_.is_recurrent()) return work;
-  for (const Landmark& landmark : sequence.landmarks) {
+  for (const Landmark& landmark : sequence.landmarks.all) {
     const int tokens = landmark.position - sequence.lease.position;
     if (tokens <= 0 || tokens >= work.tokens) continue;
     if (cache_.free_states() == 0 || borrowed_states_ == kMostBorrowedStates) {
@@ -258,19 +286,20 @@ void Scheduler::commit(const Work& work, std::span<const float> logits) {
   const int start = sequence.lease.position;
   cache_.commit(sequence.lease, sequence.path, start + work.tokens);
   if (cache_.is_recurrent()) {
-    const auto& landmarks = sequence.landmarks;
+    const auto& landmarks = sequence.landmarks.all;
     size_t index = std::ranges::upper_bound(landmarks, start, {}, &Landmark::position) - landmarks.begin();
     for (size_t taken = 0; index < landmarks.size() && landmarks[index].position <= start + work.tokens;
          ++index, ++taken) {
       const StateId state = taken < work.snapshots.size() ? work.snapshots[taken].state : sequence.lease.state;
-      cache_.save_snapshot(sequence.path, landmarks[index].position, state, landmark_worth(sequence, index));
+      const int position = landmarks[index].position;
+      cache_.save_snapshot(sequence.path, position, state, snapshot_worth(sequence, position));
     }
   }
 
   Usage& usage = sequence.usage;
+  totals_.computed_prompt_tokens += std::clamp(usage.prompt_tokens - start, 0, work.tokens);
   if (usage.generated_tokens == 0) {
-    totals_.computed_prompt_tokens += work.tokens;
-    usage.processed_tokens = sequence.lease.position;
+    usage.processed_tokens = std::max(usage.processed_tokens, sequence.lease.position);
     usage.prompt_time = Clock::now() - sequence.started.value_or(sequence.submitted);
     sequence.listener->on_progress(usage);
   }
@@ -303,21 +332,30 @@ void Scheduler::sample(Sequence& sequence, std::span<const float> logits) {
 // ---- Finishing ----
 
 void Scheduler::finish_ended() {
+  std::vector<std::pair<std::shared_ptr<Listener>, Outcome>> finished;
   for (Sequences* list : {&waiting_, &running_}) {
     for (auto& sequence : *list) {
       if (!sequence->outcome) continue;
-      Outcome& outcome = *sequence->outcome;
+      Outcome outcome = *sequence->outcome;
       outcome.usage = sequence->usage;
       ++totals_.requests;
+      totals_.cached_prompt_tokens += outcome.usage.cached_tokens;
       totals_.prompt_time += outcome.usage.prompt_time;
       totals_.generation_time += outcome.usage.generation_time;
       totals_.longest_sequence = std::max(totals_.longest_sequence, sequence->path.size());
       totals_.request_time.record(Clock::now() - sequence->submitted);
-      guarded(*sequence, [&] { sequence->listener->on_finish(outcome); });
       retire(*sequence, cache_, outcome.reason != FinishReason::kFailed);
+      finished.emplace_back(std::move(sequence->listener), std::move(outcome));
       sequence.reset();
     }
     std::erase(*list, nullptr);
+  }
+  on_change_();
+  for (const auto& [listener, outcome] : finished) {
+    try {
+      listener->on_finish(outcome);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its request is over, so there is nothing to fail
+    }
   }
 }
 

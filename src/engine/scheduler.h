@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -12,7 +13,9 @@ namespace brasa {
 // Admits, schedules, runs and commits, one pass at a time. It has no thread or lock of its own.
 class Scheduler {
  public:
-  Scheduler(Runner& runner, const EngineSettings& settings, PrefixCache& cache);
+  // `on_change` is called when the statistics have changed, before a listener hears that its generation has finished.
+  Scheduler(
+      Runner& runner, const EngineSettings& settings, PrefixCache& cache, std::function<void()> on_change = [] {});
 
   void add(std::unique_ptr<Sequence> sequence);
   void cancel(Ticket ticket);
@@ -35,10 +38,10 @@ class Scheduler {
   };
 
   void admit();
-  bool can_start(const Sequence& sequence);
+  bool has_pages(const Sequence& sequence, int cached) const;
   bool follows_leader(const Sequence& sequence);
   int unclaimed_pages() const;
-  void look_up(Sequence& sequence);
+  void start(Sequence& sequence);
   void restore(Sequence& sequence, PrefixCache::Deadline deadline);
   void suspend(Sequence& sequence);
 
@@ -54,6 +57,7 @@ class Scheduler {
   Runner& runner_;
   const EngineSettings& settings_;
   PrefixCache& cache_;
+  std::function<void()> on_change_;
   Pacer pacer_;
   Sequences waiting_;
   Sequences running_;

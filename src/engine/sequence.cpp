@@ -37,12 +37,15 @@ Sequence::Sequence(Ticket id, Generation generation, std::shared_ptr<Listener> e
       landmarks(find_landmarks(generation.prompt, settings.token_roles)),
       max_tokens(std::min(generation.max_tokens.value_or(settings.context), settings.context - path.size())),
       reuse_cache(generation.reuse_cache),
-      usage{.prompt_tokens = path.size()} {}
+      usage{.prompt_tokens = path.size()} {
+  if (max_tokens < 0) throw Error("the most tokens to generate cannot be {}", max_tokens);
+}
 
-void Sequence::add_branch(int position) {
-  auto at = std::ranges::lower_bound(landmarks, position, {}, &Landmark::position);
-  if (at == landmarks.end() || at->position != position) at = landmarks.insert(at, {.position = position});
-  at->kind = Landmark::Kind::kLikely;
+void Sequence::add_landmark(Landmark landmark) {
+  auto& all = landmarks.all;
+  auto at = std::ranges::lower_bound(all, landmark.position, {}, &Landmark::position);
+  if (at == all.end() || at->position != landmark.position) at = all.insert(at, landmark);
+  at->kind = std::max(at->kind, landmark.kind);
 }
 
 }  // namespace brasa

@@ -23,21 +23,24 @@ struct Sequence {
   bool is_restoring() const { return !restored; }
   // One token to go: a stream, or a prompt whose last token is all that is left.
   bool is_decoding() const { return restored && remaining() == 1; }
-  // Asks for a snapshot there, as a place where prompts are known to part.
-  void add_branch(int position);
+  // How many of its tokens may come from the cache. Without reuse_cache, those that it computed before a suspension.
+  int reusable() const { return reuse_cache || usage.generated_tokens > 0 ? path.size() - 1 : usage.processed_tokens; }
+  // Asks for a snapshot there. A landmark that is there already can only become likelier.
+  void add_landmark(Landmark landmark);
 
   Ticket ticket;
   std::shared_ptr<Listener> listener;
   TokenPath path;  // the prompt, then what was generated
   Sampler sampler;
-  std::vector<Landmark> landmarks;  // ascending
+  Landmarks landmarks;
   int max_tokens;
   bool reuse_cache;
 
-  std::optional<PrefixCache::Match> match;  // as of the last look, which is repeated before it is relied on
+  std::optional<PrefixCache::Match> match;  // as of the last look, which is repeated before it starts
   Lease lease;
   bool restored = false;  // the lease has reached match->length
   int times_overtaken = 0;
+  int shortest_wait = 0;  // tokens to go before it, or a request that waits for its prefix, can answer
   bool called_tool = false;
 
   Usage usage;

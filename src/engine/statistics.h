@@ -24,7 +24,8 @@ struct Histogram {
   double sum = 0;
 };
 
-// The engine as of its last pass. Totals count from the start.
+// The engine as of its last pass. Totals count from the start, and include a request before its listener hears that it
+// has finished.
 struct EngineStatistics {
   struct Running {
     Ticket ticket;
@@ -37,9 +38,9 @@ struct EngineStatistics {
   int waiting = 0;
   PrefixCache::Statistics cache;
 
-  uint64_t requests = 0;  // finished
-  uint64_t computed_prompt_tokens = 0;
-  uint64_t cached_prompt_tokens = 0;
+  uint64_t requests = 0;                // finished
+  uint64_t computed_prompt_tokens = 0;  // with those computed again after a suspension
+  uint64_t cached_prompt_tokens = 0;    // of finished requests
   uint64_t generated_tokens = 0;
   uint64_t passes = 0;
   uint64_t sequences_in_passes = 0;
