@@ -126,11 +126,11 @@ class ChatDialect final : public OpenAiDialect {
 
 }  // namespace
 
-std::unique_ptr<Dialect> read_chat_completion(const Field& body, const ServedModel& model, const ChatTemplate& chat) {
+std::unique_ptr<Dialect> read_chat_completion(const Field& body, const ServedModel& model) {
   GenerationRequest request = read_generation_request(body, model);
   read_logprobs(body, request.generation.sampling);
   const Field messages = body["messages"];
-  add_prompt(request, messages.blame([&] { return chat.encode(read_conversation(body)); }), messages, model);
+  add_prompt(request, messages.blame([&] { return model.chat.encode(read_conversation(body)); }), messages, model);
   return std::make_unique<ChatDialect>(body, std::move(request), model);
 }
 

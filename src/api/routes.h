@@ -11,7 +11,7 @@
 namespace brasa {
 
 // chat_completions.cpp
-std::unique_ptr<Dialect> read_chat_completion(const Field& body, const ServedModel& model, const ChatTemplate& chat);
+std::unique_ptr<Dialect> read_chat_completion(const Field& body, const ServedModel& model);
 Json apply_template(const Field& body, const ChatTemplate& chat);
 
 // text_completions.cpp

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "chat/chat_template.h"
 #include "engine/engine.h"
 #include "sampling/sampler.h"
 #include "tokenizer/tokenizer.h"
@@ -24,9 +25,8 @@ struct ModelFacts {
 struct ServedModel {
   Engine& engine;
   const Tokenizer& tokenizer;
-  std::vector<std::string> aliases;    // at least one; replies name the first
-  std::string chat_template;           // Jinja source; when empty, ChatML
-  std::string template_kwargs = "{}";  // a JSON object of template variables
+  const ChatTemplate& chat;
+  std::vector<std::string> aliases;  // at least one; replies name the first
   SamplingSettings sampling;
   std::optional<int> max_tokens;
   bool reuse_cache = true;

@@ -71,21 +71,19 @@ ApiServer::ApiServer(HttpSettings settings)
     : http_(std::move(settings), {.body = refusal_body, .not_ready = "Loading model"}) {}
 
 void ApiServer::serve(const ServedModel& model, const std::function<void()>& on_ready) {
-  const ChatTemplate chat(model.tokenizer, model.chat_template,
-                          parse_object(model.template_kwargs, "the value of --chat-template-kwargs"));
   RouteTable routes(model);
   routes.publish({"/health", "/v1/health"}, {{"status", "ok"}});
   routes.publish({"/v1/models", "/models"}, list_models(model));
   routes.report("/slots", [&](HttpReply& reply) { reply.send(200, serialize(list_slots(model.engine))); });
   routes.report("/metrics", [&](HttpReply& reply) { reply.send_text(write_metrics(model.engine)); });
   routes.complete({"/v1/chat/completions", "/chat/completions"},
-                  [&](const Field& body) { return read_chat_completion(body, model, chat); });
+                  [&](const Field& body) { return read_chat_completion(body, model); });
   routes.complete({"/v1/completions"}, [&](const Field& body) { return read_text_completion(body, model); });
   routes.complete({"/completion", "/completions"},
                   [&](const Field& body) { return read_native_completion(body, model); });
   routes.answer({"/tokenize"}, [&](const Field& body) { return tokenize(body, model.tokenizer); });
   routes.answer({"/detokenize"}, [&](const Field& body) { return detokenize(body, model.tokenizer); });
-  routes.answer({"/apply-template"}, [&](const Field& body) { return apply_template(body, chat); });
+  routes.answer({"/apply-template"}, [&](const Field& body) { return apply_template(body, model.chat); });
   http_.serve(routes.take(), on_ready);
 }
 

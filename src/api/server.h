@@ -19,7 +19,6 @@ class ApiServer {
 
   // Starts answering, calls `on_ready`, and waits for SIGINT or SIGTERM, which have their default effect until then.
   // When it returns, every request is cancelled and nothing will call the engine again.
-  // Throws an Error if the chat template or its variables do not parse.
   void serve(const ServedModel& model, const std::function<void()>& on_ready);
 
  private:

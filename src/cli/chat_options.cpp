@@ -14,10 +14,7 @@ FlagGroup ChatOptions::flags() {
       throw Error("it takes Jinja text or chatml; for a file use --chat-template-file");
     chat_template = is_jinja ? value : "";
   };
-  const auto set_kwargs = [this](std::string_view value) {
-    parse_object(value, "the value");
-    kwargs = value;
-  };
+  const auto set_kwargs = [this](std::string_view value) { kwargs = parse_object(value, "the value"); };
   const auto set_budget = [this](std::string_view value) {
     const int64_t budget = parse_integer(value, -1);
     if (budget > 0) throw Error("only 0 (no reasoning) and -1 (no limit) are supported");
@@ -39,11 +36,12 @@ FlagGroup ChatOptions::flags() {
        {"--no-reasoning-preserve", "", "", "", [this](std::string_view) { preserve_thinking = false; }}}};
 }
 
-std::string ChatOptions::template_kwargs() const {
-  Json variables = Json::parse(kwargs);
+ChatTemplate ChatOptions::make_template(const Tokenizer& tokenizer,
+                                        const std::optional<std::string>& own_source) const {
+  Json variables = kwargs;
   if (thinking) variables["enable_thinking"] = *thinking;
   if (preserve_thinking) variables["preserve_thinking"] = *preserve_thinking;
-  return variables.dump();
+  return {tokenizer, chat_template.value_or(own_source.value_or("")), std::move(variables)};
 }
 
 }  // namespace brasa

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "chat/chat_template.h"
 #include "cli/flags.h"
 
 namespace brasa {
@@ -11,11 +12,11 @@ namespace brasa {
 struct ChatOptions {
   FlagGroup flags();
 
-  // As a JSON object.
-  std::string template_kwargs() const;
+  // `own_source` is the model's template, if it has one. Throws an Error if the one that counts does not parse.
+  ChatTemplate make_template(const Tokenizer& tokenizer, const std::optional<std::string>& own_source) const;
 
   std::optional<std::string> chat_template;  // in place of the model's; empty for ChatML
-  std::string kwargs = "{}";
+  Json kwargs = Json::object();
   std::optional<bool> thinking;
   std::optional<bool> preserve_thinking;
 };

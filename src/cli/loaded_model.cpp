@@ -8,7 +8,6 @@
 #include "base/printable.h"
 #include "base/progress.h"
 #include "chat/token_roles.h"
-#include "cli/log.h"
 #include "runtime/memory_plan.h"
 #include "weights/recipe.h"
 
@@ -48,11 +47,15 @@ void log_plan(const MemoryRequest& request, const MemoryPlan& plan, size_t proce
 
 }  // namespace
 
-LoadedModel::LoadedModel(const std::filesystem::path& path, const ComputeOptions& compute, const CacheOptions& cache,
-                         int slots)
-    : model_(path),
+LoadedModel::LoadedModel(const std::filesystem::path& path, const ComputeOptions& compute, int slots)
+    : path_(path),
+      cache_types_(compute.cpu.cache_types),
+      model_(path),
       tokenizer_(model_.vocabulary()),
-      runner_(model_.program(), compute.cpu, std::max(compute.batch_tokens(), slots), slots) {
+      runner_(model_.program(), compute.cpu, std::max(compute.batch_tokens(), slots), slots) {}
+
+Engine& LoadedModel::start(const CacheOptions& cache) {
+  const int slots = runner_.capacity().batch_outputs;
   const MemoryNeeds needs = runner_.needs();
   const auto folder = disk_folder(cache);
   const size_t process = resident_memory();
@@ -65,13 +68,12 @@ LoadedModel::LoadedModel(const std::filesystem::path& path, const ComputeOptions
                                  .cache_ram = cache.memory_limit};
   const MemoryPlan plan = plan_memory(request);
 
-  release_log();
   spdlog::info("model: {} ({}, {:.2f}B parameters, {}) from {}", printable(model_.name()), model_.family(),
-               1e-9 * model_.parameter_count(), file_type(), printable(path.string()));
+               1e-9 * model_.parameter_count(), file_type(), printable(path_.string()));
   spdlog::info("kernels: {} on {} threads", runner_.kernels_name(), runner_.threads());
   spdlog::info("context: {} tokens a request (trained on {}), {} requests at once; disk cache: {}", plan.context,
                model_.context_length(), slots, folder ? printable(folder->string()) : "off");
-  log_plan(request, plan, process, compute.cpu.cache_types);
+  log_plan(request, plan, process, cache_types_);
 
   runner_.load(plan.pages, request.states);
   CacheSettings cache_settings = {.memory_limit = plan.cache_ram};
@@ -81,8 +83,9 @@ LoadedModel::LoadedModel(const std::filesystem::path& path, const ComputeOptions
                                                     .end_tokens = tokenizer_.end_tokens(),
                                                     .unused_tokens = tokenizer_.unused_tokens(),
                                                     .token_roles = token_roles(tokenizer_),
-                                                    .identity = identity_of(path, runner_, compute.cpu.cache_types)},
+                                                    .identity = identity_of(path_, runner_, cache_types_)},
                                      std::move(cache_settings));
+  return *engine_;
 }
 
 std::string LoadedModel::file_type() const {

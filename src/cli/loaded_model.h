@@ -11,21 +11,25 @@
 
 namespace brasa {
 
-// A model file with everything that generates from it. Constructing it plans the memory, loads, and logs both.
+// A model file with everything that generates from it.
 class LoadedModel {
  public:
-  // `slots` generations can run at once.
-  LoadedModel(const std::filesystem::path& path, const ComputeOptions& compute, const CacheOptions& cache, int slots);
+  // Opens and checks the file. `slots` generations can run at once.
+  LoadedModel(const std::filesystem::path& path, const ComputeOptions& compute, int slots);
+
+  // Plans the memory, loads, and logs both. Once.
+  Engine& start(const CacheOptions& cache);
 
   const Model& model() const { return model_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
-  Engine& engine() { return *engine_; }
 
   size_t weight_bytes() const { return runner_.needs().weights; }
   // Such as "Q4_K_M".
   std::string file_type() const;
 
  private:
+  std::filesystem::path path_;
+  CacheTypes cache_types_;
   Model model_;
   Tokenizer tokenizer_;
   CpuRunner runner_;

@@ -67,7 +67,7 @@ FlagGroup SamplingOptions::flags() {
   return group;
 }
 
-SamplingSettings SamplingOptions::settings(const Metadata& model) const {
+SamplingSettings SamplingOptions::settings(const Metadata& model, int vocabulary_size) const {
   SamplingSettings settings;
   for (const NumericSetting& setting : numeric_settings()) {
     apply_default(setting.gguf_key, model, [&] { setting.set(settings, model.get<double>(setting.gguf_key)); });
@@ -75,6 +75,9 @@ SamplingSettings SamplingOptions::settings(const Metadata& model) const {
   constexpr std::string_view kOrderKey = "general.sampling.sequence";
   apply_default(kOrderKey, model, [&] { settings.stages = stages_from_list(model.get<std::string_view>(kOrderKey)); });
   for (const Edit& edit : edits_) edit(settings);
+  for (const LogitBias& bias : settings.logit_bias) {
+    if (bias.token >= vocabulary_size) throw Error("--logit-bias: the model has no token {}", bias.token);
+  }
   return settings;
 }
 

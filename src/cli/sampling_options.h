@@ -13,7 +13,7 @@ namespace brasa {
 class SamplingOptions {
  public:
   FlagGroup flags();
-  SamplingSettings settings(const Metadata& model) const;
+  SamplingSettings settings(const Metadata& model, int vocabulary_size) const;
 
  private:
   using Edit = std::function<void(SamplingSettings&)>;

@@ -9,6 +9,7 @@
 #include "cli/command.h"
 #include "cli/inherited_flags.h"
 #include "cli/loaded_model.h"
+#include "cli/log.h"
 #include "cli/model_source.h"
 #include "cli/sampling_options.h"
 
@@ -46,14 +47,16 @@ class ServeCommand final : public Command {
     if (aliases_.empty()) aliases_ = {source_.name()};
     std::ranges::sort(aliases_);
     ApiServer server(http_);
-    LoadedModel loaded(source_.fetch_gguf(compute_.threads()), compute_, cache_, slots_);
+    LoadedModel loaded(source_.fetch_gguf(compute_.threads()), compute_, slots_);
     const Model& model = loaded.model();
-    const ServedModel served = {.engine = loaded.engine(),
+    const ChatTemplate chat = chat_.make_template(loaded.tokenizer(), model.chat_template());
+    const SamplingSettings sampling = sampling_.settings(model.metadata(), loaded.tokenizer().size());
+    release_log();
+    const ServedModel served = {.engine = loaded.start(cache_),
                                 .tokenizer = loaded.tokenizer(),
+                                .chat = chat,
                                 .aliases = aliases_,
-                                .chat_template = chat_.chat_template.value_or(model.chat_template().value_or("")),
-                                .template_kwargs = chat_.template_kwargs(),
-                                .sampling = sampling_.settings(model.metadata()),
+                                .sampling = sampling,
                                 .max_tokens = max_tokens_,
                                 .reuse_cache = cache_.reuse,
                                 .facts = {.training_context = model.context_length(),

@@ -58,13 +58,14 @@ void run(std::map<std::string, std::string> settings) {
                         follow_script, std::chrono::milliseconds(number("pass_ms", 0)));
   Engine engine(runner, {.context = context, .end_tokens = tokenizer.end_tokens()});
 
+  const ChatTemplate chat(tokenizer, settings["template"],
+                          Json::parse(settings.contains("kwargs") ? settings["kwargs"] : "{}"));
   ServedModel model{.engine = engine,
                     .tokenizer = tokenizer,
+                    .chat = chat,
                     .aliases = {"scripted", "other"},
-                    .chat_template = settings["template"],
                     .sampling = {.temperature = 0},
                     .facts = {.training_context = 8192}};
-  if (settings.contains("kwargs")) model.template_kwargs = settings["kwargs"];
   if (settings.contains("max_tokens")) model.max_tokens = number("max_tokens", 0);
   server.serve(model, [] { std::cout << "ready\n" << std::flush; });
 }

@@ -251,3 +251,11 @@ def test_a_wide_object_takes_linear_time(server):
     # A search of the members for each key would take minutes, far past the client's timeout.
     wide = {f"key{number}": 0 for number in range(400_000)}
     assert server.ask("/tokenize", {"content": "a", "wide": wide}) == {"tokens": [97]}
+
+
+@pytest.mark.parametrize(
+    ("sent", "read"),
+    [("a\ud83d", "a\ufffd"), ("\ude00\ud83d😀", "\ufffd\ufffd😀"), ("\\ud83d", "\\ud83d"), ("\\\ud83d!", "\\\ufffd!")],
+)
+def test_half_a_surrogate_pair_is_replaced(server, sent, read):
+    assert f"\n{read}<" in server.ask("/apply-template", {"messages": user(sent)})["prompt"]

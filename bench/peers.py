@@ -1,0 +1,73 @@
+#!/usr/bin/env python3
+"""Time prefill and decode in Brasa, llama.cpp and ik_llama.cpp, side by side.
+
+    peers.py --brasa build/release/brasa --llama PATH/llama-bench --ik PATH/llama-bench MODEL.gguf...
+
+Each peer runs at each of its settings below, and its best counts in each cell. The engines take turns for a number of
+rounds, so that a slow spell of the machine hits them alike; the best round counts.
+"""
+
+import argparse
+import json
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+Rates = dict[str, float]  # tokens a second, by test
+
+SETTINGS = {
+    "llama": ["-fa 1", "-fa 0"],
+    "ik": ["-fa 1", "-fa 1 -rtr 1"],
+}
+
+
+def output_of(command: list[str]) -> str:
+    result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if result.returncode != 0:
+        raise SystemExit(f"{' '.join(command)} failed:\n{result.stderr[-2000:]}")
+    return result.stdout
+
+
+def run_brasa(command: list[str]) -> Rates:
+    results = json.loads(output_of([*command, "--json"]))["results"]
+    return {result["test"]: max(result["samples"]) for result in results}
+
+
+def run_peer(command: list[str]) -> Rates:
+    text = output_of([*command, "-o", "json"])
+    results = json.loads(text[text.index("[\n") :])  # ik prints notes before it
+    return {"decode" if result["n_gen"] else "prefill": max(result["samples_ts"]) for result in results}
+
+
+def one_round(args: argparse.Namespace, model: Path) -> Iterator[tuple[str, Rates]]:
+    flags = f"-p {args.prompt} -n {args.reply} -t {args.threads} -r 2".split() + ["-m", str(model)]
+    yield "brasa", run_brasa([args.brasa, "bench", *flags])
+    for peer, settings in SETTINGS.items():
+        for setting in settings:
+            yield peer, run_peer([getattr(args, peer), *flags, *setting.split()])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("models", nargs="+", type=Path)
+    parser.add_argument("--brasa", required=True)
+    parser.add_argument("--llama", required=True, help="llama.cpp's llama-bench")
+    parser.add_argument("--ik", required=True, help="ik_llama.cpp's llama-bench")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--prompt", type=int, default=512)
+    parser.add_argument("--reply", type=int, default=32)
+    parser.add_argument("--rounds", type=int, default=2)
+    args = parser.parse_args()
+
+    print("| model | test | Brasa | llama.cpp | ik_llama.cpp | against the better |")
+    print("|---|---|--:|--:|--:|--:|")
+    for model in args.models:
+        runs = [run for _ in range(args.rounds) for run in one_round(args, model)]
+        for test in runs[0][1]:
+            ours, *theirs = (max(rates[test] for name, rates in runs if name == each) for each in ("brasa", *SETTINGS))
+            cells = " | ".join(f"{rate:.1f}" for rate in (ours, *theirs))
+            print(f"| {model.stem} | {test} | {cells} | {ours / max(theirs):.2f}x |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
