@@ -28,6 +28,8 @@ constexpr float kOvershoot = 0.75F;
 constexpr float kSmallestValue = 1e-12F;
 constexpr float kLargestValue = 1e9F;
 
+constexpr float kSmallestNormalHalf = 0x1p-14F;
+
 float clamp(float value, float low, float high) { return std::min(std::max(value, low), high); }
 
 // The nearest integer from low to high. Unlike std::nearbyint it vectorises on every instruction set.
@@ -108,13 +110,37 @@ BRASA_VECTOR_CLONES Sums try_grids(const Group& group, const Trials& trials) {
 
 int best_trial(const Sums& sums) { return std::ranges::min_element(sums.error_squared) - sums.error_squared.begin(); }
 
-void encode(const Group& group, Grid grid, int8_t* codes) {
-  const float per_scale = inverse(grid.scale);
-  const Coding coding = group.coding;
-  for (int i = 0; i < coding.group_weights; ++i) {
-    codes[i] = static_cast<int8_t>(nearest((group.values[i] - grid.offset) * per_scale, coding.lowest, coding.highest));
+// Rounds a block's groups to their grids. The grids of least error also shrink the weights a little, by 0.7% at 4 bits,
+// and unlike noise that adds up over a row and from layer to layer. So the encoder measures it, to be undone.
+class Encoder {
+ public:
+  explicit Encoder(int8_t* codes) : codes_(codes) {}
+
+  void encode(const Group& group, Grid grid) {
+    const float per_scale = inverse(grid.scale);
+    const Coding coding = group.coding;
+    for (int i = 0; i < coding.group_weights; ++i) {
+      const float value = group.values[i];
+      const float code = nearest((value - grid.offset) * per_scale, coding.lowest, coding.highest);
+      *codes_++ = static_cast<int8_t>(code);
+      value_squared_ += value * value;
+      value_times_decoded_ += value * (grid.scale * code + grid.offset);
+    }
   }
-}
+
+  // Stretches the block's grids, unless its scale is subnormal and has too few digits for so small a change.
+  template <class... Offset>
+  void undo_shrinking(Half& scale, Offset&... offset) const {
+    if (std::abs(static_cast<float>(scale)) < kSmallestNormalHalf || value_times_decoded_ <= 0) return;
+    const float stretch = value_squared_ / value_times_decoded_;
+    for (Half* number : {&scale, &offset...}) *number = to_half(static_cast<float>(*number) * stretch);
+  }
+
+ private:
+  int8_t* codes_;
+  float value_squared_ = 0;
+  float value_times_decoded_ = 0;
+};
 
 }  // namespace
 
@@ -138,7 +164,9 @@ void fit_scale(const Coding& coding, const float* values, Half& scale, int8_t* c
     sums.error_squared[trial] -= correction * sums.error_times_code[trial];
   }
   scale = to_half(trials.scale[best_trial(sums)]);
-  encode(group, {.scale = static_cast<float>(scale)}, codes);
+  Encoder encoder(codes);
+  encoder.encode(group, {.scale = static_cast<float>(scale)});
+  encoder.undo_shrinking(scale);
 }
 
 void fit_scale_and_offset(const Coding& coding, const float* values, Half& scale, Half& offset, int8_t* codes) {
@@ -167,7 +195,9 @@ void fit_scale_and_offset(const Coding& coding, const float* values, Half& scale
   const int best = best_trial(sums);
   scale = to_half(trials.scale[best]);
   offset = to_half(trials.offset[best]);
-  encode(group, {.scale = static_cast<float>(scale), .offset = static_cast<float>(offset)}, codes);
+  Encoder encoder(codes);
+  encoder.encode(group, {.scale = static_cast<float>(scale), .offset = static_cast<float>(offset)});
+  encoder.undo_shrinking(scale, offset);
 }
 
 // Where the groups' scales are small integers, the trials are those integers, so none loses by being rounded later.
@@ -183,6 +213,7 @@ void fit_group_scales(const Coding& coding, const float* values, int limit, Half
   scale = unit_for(largest / -coding.lowest, limit);
   const auto unit = static_cast<float>(scale);
 
+  Encoder encoder(codes);
   for (int g = 0; g < coding.groups(); ++g) {
     const Group& group = groups[g];
     // Consecutive integers with either sign, from one that just clips the extreme value.
@@ -196,8 +227,9 @@ void fit_group_scales(const Coding& coding, const float* values, int limit, Half
     }
     const int best = best_trial(try_grids(group, trials));
     group_scales[g] = static_cast<int8_t>(multiples[best]);
-    encode(group, {.scale = trials.scale[best]}, codes + g * coding.group_weights);
+    encoder.encode(group, {.scale = trials.scale[best]});
   }
+  encoder.undo_shrinking(scale);
 }
 
 void fit_group_scales_and_mins(const Coding& coding, const float* values, int limit, Half& scale, Half& min,
@@ -216,6 +248,7 @@ void fit_group_scales_and_mins(const Coding& coding, const float* values, int li
   const auto scale_unit = static_cast<float>(scale);
   const auto min_unit = static_cast<float>(min);
 
+  Encoder encoder(codes);
   for (int g = 0; g < coding.groups(); ++g) {
     const Group& group = groups[g];
     // Eight scales around the one that spans the values, each with eight mins around the one that centres them.
@@ -243,8 +276,9 @@ void fit_group_scales_and_mins(const Coding& coding, const float* values, int li
         grid = {.scale = trials.scale[best], .offset = trials.offset[best]};
       }
     }
-    encode(group, grid, codes + g * coding.group_weights);
+    encoder.encode(group, grid);
   }
+  encoder.undo_shrinking(scale, min);
 }
 
 }  // namespace brasa

@@ -76,6 +76,15 @@ def test_quantizers_lose_less_than_ggml(run, source, name):
         assert errors[matrix] < ggml_error, matrix
 
 
+@pytest.mark.parametrize("name", samples.BLOCK_FORMATS)
+def test_quantizers_do_not_shrink_weights(run, source, name):
+    weights = samples.weights()["normal"] * 10
+    write_tensors(source, {"weights": weights})
+    tensor = gguf.GGUFReader(run("convert", name)).tensors[0]
+    restored = gguf.dequantize(tensor.data, tensor.tensor_type).astype(np.float64)
+    assert (restored * weights).sum() / np.square(weights, dtype=np.float64).sum() == pytest.approx(1, abs=1e-4)
+
+
 @pytest.mark.parametrize("model", samples.MODELS)
 def test_recipes_assign_the_types_of_llama_quantize(run, source, model):
     samples.write_model(source, model)
