@@ -50,7 +50,7 @@ class Prompt {
 
 std::vector<Landmark> candidates(const Prompt& prompt, std::span<const Turn> turns, int near_end) {
   std::vector<Landmark> found;
-  const auto last_query = std::find_if(turns.rbegin(), turns.rend(), [](const Turn& turn) { return turn.is_query; });
+  const auto last_query = std::ranges::find(turns.rbegin(), turns.rend(), true, &Turn::is_query);
   for (auto turn = turns.begin(); turn != turns.end(); ++turn) {
     const bool likely = turn == turns.begin() || turn == last_query.base() || turn + 1 == turns.end();
     found.push_back({.position = turn->start, .kind = likely ? Kind::kLikely : Kind::kPassing});

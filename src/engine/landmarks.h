@@ -43,7 +43,7 @@ struct Landmarks {
 // Likely are the starts of the second turn, of the reply to the last user message (templates drop the reasoning from
 // there on when another follows) and of the reply that is now asked for.
 // `roles` is by token; tokens past its end are text.
-Landmarks find_landmarks(std::span<const Token> prompt, std::span<const TokenRole> roles);
+Landmarks find_landmarks(std::span<const Token> tokens, std::span<const TokenRole> roles);
 
 inline TokenRole role_of(Token token, std::span<const TokenRole> roles) {
   return token < std::ssize(roles) ? roles[token] : TokenRole::kText;

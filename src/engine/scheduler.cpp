@@ -100,12 +100,12 @@ int Scheduler::unclaimed_pages() const {
 
 // Whether a running sequence is about to compute a part of this one. If so, it is asked to save its state where they
 // part, and gets this one's turn.
-bool Scheduler::follows_leader(const Sequence& sequence) {
+bool Scheduler::follows_leader(const Sequence& sequence, int cached) {
   if (!sequence.reuse_cache) return false;
   bool follows = false;
   for (const auto& leader : running_) {
     const int common = std::min(leader->path.common_length(sequence.path), sequence.reusable());
-    if (leader->lease.position >= common || common - sequence.match->length < kWorthWaitingFor) continue;
+    if (leader->lease.position >= common || common - cached < kWorthWaitingFor) continue;
     leader->add_landmark({.position = common, .kind = Landmark::Kind::kLikely});
     leader->shortest_wait = std::min(leader->shortest_wait, sequence.path.size() - leader->lease.position);
     follows = true;
@@ -136,25 +136,25 @@ void Scheduler::admit() {
     if (std::ssize(running_) == totals_.slots) return;
     if (short_of_pages != nullptr && short_of_pages->times_overtaken >= kMostTimesOvertaken) return;
     // A look may reach the disk, so it is repeated only when it could let the sequence start.
-    if (sequence->match && follows_leader(*sequence)) continue;
+    if (sequence->match && follows_leader(*sequence, sequence->match->length)) continue;
     if (!sequence->match || has_pages(*sequence, sequence->reusable())) {
       sequence->match = cache_.find(sequence->path, sequence->reusable());
-      if (follows_leader(*sequence)) continue;
+      if (follows_leader(*sequence, sequence->match->length)) continue;
     }
     if (!has_pages(*sequence, sequence->match->length)) {
       if (short_of_pages == nullptr) short_of_pages = sequence;
       continue;
     }
     if (short_of_pages != nullptr) ++short_of_pages->times_overtaken;
-    start(*sequence);
+    start(*sequence, *sequence->match);
     restore(*sequence, deadline);
   }
 }
 
-void Scheduler::start(Sequence& sequence) {
+void Scheduler::start(Sequence& sequence, PrefixCache::Match match) {
   // Where this prompt parts from another, more may. In the opening they are likely to; further on it is mostly a reply
   // that came back reworded.
-  const auto [length, known] = *sequence.match;
+  const auto [length, known] = match;
   const int branch = known - length >= kWorthWaitingFor ? known : length;
   if (branch > 0 && branch < sequence.landmarks.opening_end && !sequence.started) {
     sequence.add_landmark({.position = branch, .kind = Landmark::Kind::kLikely});

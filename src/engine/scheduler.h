@@ -39,9 +39,9 @@ class Scheduler {
 
   void admit();
   bool has_pages(const Sequence& sequence, int cached) const;
-  bool follows_leader(const Sequence& sequence);
+  bool follows_leader(const Sequence& sequence, int cached);
   int unclaimed_pages() const;
-  void start(Sequence& sequence);
+  void start(Sequence& sequence, PrefixCache::Match match);
   void restore(Sequence& sequence, PrefixCache::Deadline deadline);
   void suspend(Sequence& sequence);
 
