@@ -58,6 +58,7 @@ def tensors(s: Shape) -> Iterator[tuple[str, tuple[int, ...]]]:
     if not s["tied_embeddings"]:
         yield "output.weight", (s["vocab"], d)
     for layer in range(s["layers"]):
+        block: dict[str, tuple[int, ...]]
         block = {"attn_norm": (d,), "post_attention_norm" if hybrid else "ffn_norm": (d,)}
         if (layer + 1) % s["full_attention_interval"] == 0:
             q, kv = s["heads"] * head, s["kv_heads"] * head
