@@ -12,6 +12,7 @@
 #include <algorithm>
 
 #include "backends/cpu/simd/row_group-inl.h"
+#include "base/arithmetic.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace brasa::cpu::HWY_NAMESPACE {
@@ -25,6 +26,7 @@ class Product {
   static constexpr int kChunkBlocks = Chunk::kColumns / Format::kBlockColumns;
   static constexpr int kStripGroups = kStripRows / kLanes;
   static constexpr int kTileGroups = 2;
+  static constexpr int kTileRows = kTileGroups * kLanes;
   static constexpr int kTileTokens = kRegisters == 32 ? 6 : 3;
   static constexpr int kMostStreamedTokens = kLanes == 16 ? 4 : kLanes == 8 ? 2 : 1;
 
@@ -36,14 +38,19 @@ class Product {
     } blocks[kChunkBlocks];
   };
 
-  // Rows are read side by side, which the processor's prefetcher cannot follow. So while block `block` of these `kRows`
-  // rows is used, the same share of the next kRows is fetched, in address order.
+  // Rows are read side by side, which the processor's prefetcher cannot follow. So while one block of these kRows rows
+  // is used, the same share of the next kRows is fetched, in address order. That is done a few lines with each
+  // sub-block: a burst of prefetches stalls the arithmetic, and leaves the memory idle after it.
   template <int kRows>
-  static HWY_INLINE void prefetch(const std::byte* rows, size_t row_bytes, int block) {
-    constexpr int kShare = kRows * Format::kBlockBytes;
-    const std::byte* share = rows + kRows * row_bytes + block * kShare;
+  static HWY_INLINE const std::byte* share_ahead(const std::byte* rows, size_t row_bytes, int block) {
+    return rows + kRows * (row_bytes + block * Format::kBlockBytes);
+  }
+
+  template <int kRows>
+  static HWY_INLINE void prefetch(const std::byte* share, int piece) {
+    constexpr int kLines = divide_up(kRows * Format::kBlockBytes, Format::kSubBlocks * kCacheLine);
     BRASA_UNROLL
-    for (int at = 0; at < kShare; at += kCacheLine) __builtin_prefetch(share + at, 0, 2);
+    for (int line = 0; line < kLines; ++line) __builtin_prefetch(share + (piece * kLines + line) * kCacheLine);
   }
 
   // For a few tokens, the time goes into reading the weights: each is multiplied as it is decoded.
@@ -55,11 +62,12 @@ class Product {
       Floats totals[kTokens];
       std::ranges::fill(totals, hn::Zero(kFloats));
       for (int block = 0; block < blocks; ++block) {
-        prefetch<kLanes>(rows, strip.row_bytes, block);
+        const std::byte* ahead = share_ahead<kLanes>(rows, strip.row_bytes, block);
+        int piece = 0;
         typename Format::template Tile<1, kTokens> tile(chunks + block / kChunkBlocks * kTokens, block % kChunkBlocks);
         const Factors factors =
             Format::unpack(RowGroup(rows + block * Format::kBlockBytes, strip.row_bytes),
-                           [&](int index, const SubBlock& weights) BRASA_INLINE_LAMBDA { tile.add(index, &weights); });
+                           [&](int index, const SubBlock& weights) BRASA_INLINE_LAMBDA { prefetch<kLanes>(ahead, piece++); tile.add(index, &weights); });
         tile.finish(&factors, [&](int, int token) BRASA_INLINE_LAMBDA -> Floats& { return totals[token]; });
       }
       for (int token = 0; token < kTokens; ++token) sums[token * kStripGroups + group] = totals[token];
@@ -68,7 +76,6 @@ class Product {
 
   static HWY_NOINLINE void unpack(const Strip& strip, int first_block, int blocks, Panel& panel) {
     for (int block = 0; block < blocks; ++block) {
-      prefetch<kStripRows>(strip.data, strip.row_bytes, first_block + block);
       auto& unpacked = panel.blocks[block];
       for (int group = 0; group < kStripGroups; ++group) {
         const std::byte* rows = strip.data + group * kLanes * strip.row_bytes;
@@ -80,15 +87,18 @@ class Product {
     }
   }
 
-  // `sums` is that of the first token.
+  // `sums` is that of the first token. `ahead` is the share to fetch meanwhile, or null.
   template <int kTokens>
-  static HWY_INLINE void multiply_panel(const Panel& panel, int blocks, const Chunk* chunks, Floats* sums) {
+  static HWY_INLINE void multiply_panel(const Panel& panel, int blocks, const Chunk* chunks, Floats* sums, const std::byte* ahead) {
     HWY_UNROLL(1)
     for (int group = 0; group < kStripGroups; group += kTileGroups) {
       const auto multiply_block = [&](int block, const auto& total) BRASA_INLINE_LAMBDA {
         typename Format::template Tile<kTileGroups, kTokens> tile(chunks, block);
         HWY_UNROLL(1)
         for (int index = 0; index < Format::kSubBlocks; ++index) {
+          if (ahead != nullptr) {
+ prefetch<kTileRows>(ahead + (group * kLanes * blocks + block * kTileRows) * Format::kBlockBytes, index);
+}
           tile.add(index, &panel.blocks[block].sub_blocks[index][group]);
         }
         tile.finish(&panel.blocks[block].factors[group], total);
@@ -119,7 +129,7 @@ class Product {
       unpack(strip, first, blocks, panel);
       for (int token = 0; token < tokens; token += kTileTokens) {
         with_constant<kTileTokens>(tokens - token, [&]<int kTokens>() BRASA_INLINE_LAMBDA {
-          multiply_panel<kTokens>(panel, blocks, chunks + token, sums + token * kStripGroups);
+          multiply_panel<kTokens>(panel, blocks, chunks + token, sums + token * kStripGroups, token == 0 ? share_ahead<kStripRows>(strip.data, strip.row_bytes, first) : nullptr);
         });
       }
     }
