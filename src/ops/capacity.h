@@ -13,11 +13,15 @@ struct Capacity {
 };
 
 // How the attention cache stores a key or a value.
-enum class CacheType { kF16, kF32 };
+enum class CacheType {
+  kI16,  // 16-bit integers and a scale: as large and as precise as kF16, and faster
+  kF16,
+  kF32,
+};
 
 struct CacheTypes {
-  CacheType keys = CacheType::kF16;
-  CacheType values = CacheType::kF16;
+  CacheType keys = CacheType::kI16;
+  CacheType values = CacheType::kI16;
 };
 
 // What a back end needs for a program, in bytes. Weights and scratch are resident from the start; a page or a state

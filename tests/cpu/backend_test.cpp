@@ -16,6 +16,7 @@ using Pairing = ops::Rope::Pairing;
 using enum WeightType;
 
 constexpr int kVocabulary = 101;
+constexpr CacheTypes kIntegerCache = {.keys = CacheType::kI16, .values = CacheType::kI16};
 constexpr CacheTypes kHalfCache = {.keys = CacheType::kF16, .values = CacheType::kF16};
 
 // Tolerances are fractions of the expected logits' root mean square. A float is rounded by 6e-8 and a half by 5e-4;
@@ -263,6 +264,11 @@ TEST_P(Attends, AsDefined) {
   reference.expect({.chunk = 5, .cache = {.keys = CacheType::kF16, .values = CacheType::kF32}}, kHalfTolerance);
   // A weighted mean of values is off by no more than the largest of them is: 2⁻¹¹ of a few deviations.
   reference.expect({.chunk = 5, .cache = {.keys = CacheType::kF32, .values = CacheType::kF16}}, 0x1p-11 * 10);
+  // Integers are held to the bounds of halves.
+  reference.expect({.cache = kIntegerCache}, kHalfTolerance);
+  reference.expect({.chunk = 1, .cache = kIntegerCache}, kHalfTolerance);
+  reference.expect({.chunk = 5, .cache = {.keys = CacheType::kI16, .values = CacheType::kF16}}, kHalfTolerance);
+  reference.expect({.chunk = 5, .cache = {.keys = CacheType::kF32, .values = CacheType::kI16}}, 0x1p-11 * 10);
 }
 
 const AttentionCase kAttentionCases[] = {
@@ -286,6 +292,19 @@ INSTANTIATE_TEST_SUITE_P(, Attends, testing::ValuesIn(kAttentionCases),
 TEST(Attend, TakesScoresWhoseExponentialOverflows) {
   const RandomProgram program = attention_program({.kv_heads = 1, .sharpness = 120});
   Reference(program, 2 * kSegmentTokens + 9).expect({}, 40 * kFloatTolerance);
+}
+
+// Queries parallel to their keys make the largest scores, and equal weights on equal values the largest sums.
+TEST(Attend, FillsIntegerSumsWithoutOverflow) {
+  for (const int size : {16, 256}) {
+    RandomProgram program;
+    program.attention = {.heads = 1, .kv_heads = 1, .head_size = size};
+    Floats table(kVocabulary * size, 1.0F);
+    for (int i = 0; i < size; ++i) table[i] = -1;  // token 0, which a wrapped score would make the favourite
+    const Activation same = program.embed(size, table);
+    program.logits = program.select(program.attend(same, same, same, false));
+    Reference(program, kSegmentTokens + 9).expect({.cache = kIntegerCache}, 0x1p-11 * 10);
+  }
 }
 
 TEST(Attend, StaysFiniteOnKeysAndValuesTooLargeForHalves) {
@@ -459,9 +478,10 @@ class Traffic {
 // Rounding activations to 8 bits could hide a difference in the last bit, so one of the models has none of that.
 TEST(SameBits, WhateverTheBatchesThreadsPagesAndSnapshots) {
   unsigned seed = 0;
-  for (const bool quantize : {false, true}) {
+  for (const auto& [quantize, cache] :
+       {std::pair{false, RunOptions().cache}, {false, kIntegerCache}, {true, kHalfCache}}) {
     const RandomProgram model = hybrid_model(quantize);
-    const RunOptions alone = quantize ? RunOptions{.cache = kHalfCache} : RunOptions{};
+    const RunOptions alone = {.cache = cache};
     for (const Kernels* kernels : supported_kernels()) {
       std::vector<Traffic::Text> texts;
       for (const int length : {2 * kSegmentTokens + 30, kPageTokens + 1, 2}) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -10,12 +11,10 @@ namespace brasa::cpu {
 namespace {
 
 constexpr int kHeadMultiple = 16;
-constexpr int kTileRows = 48;       // enough to make up for reading and converting a page, few enough for the cache
+constexpr int kTileRows = 96;       // share each read of a segment from memory
 constexpr int kWaveRows = 2048;     // bounds the scratch of split tiles, whatever the context
 constexpr int kTilesPerThread = 4;  // a sequence with fewer is split along its context
 constexpr int kCacheTaskTokens = 32;
-
-size_t element_bytes(CacheType type) { return type == CacheType::kF16 ? 2 : 4; }
 
 }  // namespace
 
@@ -28,8 +27,8 @@ Attention::Attention(Workspace& workspace, CacheTypes types)
       tile_tokens_(std::max(1, kTileRows / group_)),
       tile_rows_(tile_tokens_ * group_),
       wave_rows_(std::max(kWaveRows, 2 * tile_rows_)),
-      key_bytes_(element_bytes(types.keys) * shape_.head_size * kPageTokens),
-      value_bytes_(element_bytes(types.values) * round_up(shape_.head_size, kPlaneWidth) * kPageTokens) {
+      key_bytes_(planes_bytes(types.keys, shape_.head_size)),
+      value_bytes_(planes_bytes(types.values, round_up(shape_.head_size, kPlaneWidth))) {
   if (shape_.head_size % kHeadMultiple != 0) {
     throw Error("attention heads of size {} are not supported: it must be a multiple of {}", shape_.head_size,
                 kHeadMultiple);
@@ -39,8 +38,8 @@ Attention::Attention(Workspace& workspace, CacheTypes types)
   turns_ = workspace.scratch_rows(workspace.batch_tokens(), 2 * workspace.program().rope.frequencies.size());
   queries_ = workspace.scratch_rows(all_tile_rows, shape_.head_size);
   totals_ = workspace.scratch_rows(all_tile_rows, partial_width);
-  partials_ = workspace.scratch_rows(all_tile_rows, partial_width);
-  scores_ = workspace.scratch_by_thread(tile_rows_ * kSegmentTokens);
+  partials_ = workspace.scratch_rows(workspace.pool().threads() * kSliceRows, partial_width);
+  scores_ = workspace.scratch_by_thread(kSliceRows * kScoreStride);
   positions_ = workspace.scratch<int>(all_tile_rows);
   wave_ = workspace.scratch_rows(wave_rows_, partial_width);
 }
@@ -83,8 +82,10 @@ void Attention::cache(int layer, const PreparedNorm& key_norm, std::span<const R
   tiles_.clear();
   for (const Run& run : runs) {
     for (int kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
-      for (int first = 0; first < run.tokens; first += kCacheTaskTokens) {
-        tiles_.push_back({&run, first, std::min(kCacheTaskTokens, run.tokens - first), kv_head});
+      // Tasks part at fixed positions, because neighbouring ones share cells and cache lines.
+      for (int first = 0, end = 0; first < run.tokens; first = end) {
+        end = std::min(run.tokens, round_up(run.position + first + 1, kCacheTaskTokens) - run.position);
+        tiles_.push_back({.run = &run, .first = first, .tokens = end - first, .kv_head = kv_head});
       }
     }
   }
@@ -150,7 +151,8 @@ void Attention::run_wave(const Call& call) {
   pool.run(static_cast<int>(merges_.size()), [&](int index, int) {
     const auto& [tile, row, segments, completes_tile] = merges_[index];
     for (int segment = 1; segment < segments; ++segment) {
-      merge(tile, wave_.from(row), wave_.from(row + segment * rows_of(tile)));
+      kernels_.merge_partials(wave_.from(row), wave_.from(row + segment * rows_of(tile)), rows_of(tile),
+                              shape_.head_size);
     }
     if (completes_tile) write_output(call, tile, wave_.from(row));
   });
@@ -166,30 +168,35 @@ void Attention::run_task(const Call& call, const Task& task, int thread) {
   const Buffer queries = queries_.from(own_rows);
   const std::span positions(positions_ + own_rows, rows_of(tile));
   const int head_stride = shape_.head_size * (call.gated ? 2 : 1);
-  const float scale = 1 / std::sqrt(static_cast<float>(shape_.head_size));
+  const float scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(shape_.head_size));
   for (int row = 0; row < rows_of(tile); ++row) {
     const int token = tile.first + row / group_;
     const int head = tile.kv_head * group_ + row % group_;
     prepare_head(call.queries[run.first_row + token] + head * head_stride, call.query_norm, run.first_token + token,
                  scale, queries[row]);
+    kernels_.encode_query(types_.keys, {queries[row], queries[row] + shape_.head_size});
     positions[row] = run.position + token;
   }
 
   const CachedHead head = cached_head(call.layer, tile.kv_head, run);
-  const auto attend_to = [&](int segment, Buffer partials) {
-    kernels_.attend_segment(head, segment, queries, positions, scores_[thread], partials);
-  };
-  if (task.segment != kAllSegments) return attend_to(task.segment, wave_.from(task.row));
-  attend_to(0, totals_.from(own_rows));
-  for (int segment = 1; segment < segments_of(tile); ++segment) {
-    attend_to(segment, partials_.from(own_rows));
-    merge(tile, totals_.from(own_rows), partials_.from(own_rows));
+  const bool whole = task.segment == kAllSegments;
+  const Buffer totals = whole ? totals_.from(own_rows) : wave_.from(task.row);
+  const Buffer partials = partials_.from(thread * kSliceRows);
+  const int slice_rows = divide_up(rows_of(tile), divide_up(rows_of(tile), kSliceRows));  // 8 go as 4 + 4
+  const int first = whole ? 0 : task.segment;
+  for (int segment = first; segment < (whole ? segments_of(tile) : first + 1); ++segment) {
+    for (int row = 0; row < rows_of(tile); row += slice_rows) {
+      const int rows = std::min(slice_rows, rows_of(tile) - row);
+      kernels_.attend_segment(head, segment,
+                              {.queries = queries.from(row),
+                               .positions = positions.subspan(row, rows),
+                               .scores = scores_[thread],
+                               .partials = segment == first ? totals.from(row) : partials,
+                               .is_first = row == 0});
+      if (segment > first) kernels_.merge_partials(totals.from(row), partials, rows, head.size);
+    }
   }
-  write_output(call, tile, totals_.from(own_rows));
-}
-
-void Attention::merge(const Tile& tile, Buffer totals, Buffer partials) const {
-  for (int row = 0; row < rows_of(tile); ++row) kernels_.merge_partial(totals[row], partials[row], shape_.head_size);
+  if (whole) write_output(call, tile, totals);
 }
 
 void Attention::write_output(const Call& call, const Tile& tile, Buffer totals) const {

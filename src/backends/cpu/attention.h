@@ -59,7 +59,6 @@ class Attention {
   void add_split_tile(const Call& call, const Tile& tile);
   void run_wave(const Call& call);
   void run_task(const Call& call, const Task& task, int thread);
-  void merge(const Tile& tile, Buffer totals, Buffer partials) const;
   void write_output(const Call& call, const Tile& tile, Buffer totals) const;
 
   Workspace& workspace_;
@@ -75,10 +74,10 @@ class Attention {
   Mapping pages_;
 
   Buffer turns_;    // by token of the batch: RoPE's cosines and sines
-  Buffer queries_;  // these three hold tile_rows_ rows for each thread
+  Buffer queries_;  // these two hold tile_rows_ rows for each thread
   Buffer totals_;
-  Buffer partials_;
-  Buffer scores_;  // by thread
+  Buffer partials_;  // a slice of rows for each thread
+  Buffer scores_;    // by thread
   int* positions_;
   Buffer wave_;  // partials of split tiles
 

@@ -53,11 +53,17 @@ struct ProductKernel {
 // Positions are attended to in segments that start at multiples of this, and the segments are merged in order. So a
 // query's result is the same whether one thread or many computed it.
 inline constexpr int kSegmentTokens = 4 * kPageTokens;
+inline constexpr int kScoreStride = kSegmentTokens + 16;  // an odd number of cache lines
 
 // One head's share of a page is made of planes of kPlaneWidth elements a row. Keys are one plane,
 // [dimension][position]; values are one plane for every kPlaneWidth dimensions, [position][dimension].
 inline constexpr int kPlaneWidth = 64;
 static_assert(kPlaneWidth == kPageTokens);
+
+// Of one head's keys or values in one page.
+constexpr size_t planes_bytes(CacheType type, size_t dimensions) {
+  return kPageTokens * (dimensions * (type == CacheType::kF32 ? 4 : 2) + (type == CacheType::kI16 ? sizeof(float) : 0));
+}
 
 // One key-value head of one layer of one sequence.
 struct CachedHead {
@@ -74,6 +80,16 @@ struct CachedHead {
 inline constexpr int kPartialLargest = 0;
 inline constexpr int kPartialSum = 1;
 inline constexpr int kPartialValues = 16;
+
+// Queries that go through a segment together, few enough for their scores to stay in the first-level cache.
+inline constexpr int kSliceRows = 6;
+struct Slice {
+  Buffer queries;
+  std::span<const int> positions;  // by row, ascending
+  float* scores;                   // scratch for [kSliceRows][kScoreStride]
+  Buffer partials;
+  bool is_first;  // to read this segment, which may then have to come from memory
+};
 
 // ---- DeltaNet ----
 
@@ -121,12 +137,13 @@ struct Kernels {
 
   // `turns` holds the cosines, then the sines. The result is multiplied by `scale`.
   void (*rotate)(std::span<float> head, std::span<const float> turns, bool adjacent, float scale);
+  // Two threads may not write positions 2i and 2i + 1 at once.
   void (*cache_position)(const CachedHead& head, int position, const float* key, const float* value);
-  // Row r of `queries` is at positions[r], which ascend. `scores` is scratch for [rows][kSegmentTokens].
-  void (*attend_segment)(const CachedHead& head, int segment, Buffer queries, std::span<const int> positions,
-                         float* scores, Buffer partials);
-  // Folds a later segment's partial into `total`.
-  void (*merge_partial)(float* total, const float* partial, int size);
+  // In place. Weights are powers of two, so a query is scaled by log₂e before.
+  void (*encode_query)(CacheType keys, std::span<float> query);
+  void (*attend_segment)(const CachedHead& head, int segment, const Slice& slice);
+  // Folds a later segment's partials into `totals`.
+  void (*merge_partials)(Buffer totals, Buffer partials, int rows, int size);
 
   void (*convolve)(const Convolution& convolution);
   void (*recur)(const Recurrence& recurrence);

@@ -18,6 +18,7 @@ namespace {
 
 // Each column of the state is a recurrence of its own. This many vectors of them go together.
 constexpr int kVectors = 2;
+constexpr int kTokensAhead = 4;
 
 // Runs all tokens over kVectors · kLanes columns from `column`. The pass that updates the state for one token also
 // reads it with the next token's key, so the state is crossed once a token.
@@ -72,7 +73,10 @@ void convolve(const Convolution& convolution) {
   const auto input_at = [&](int token) { return token < 0 ? history[taps - 1 + token] : input[token]; };
   for (int token = 0; token < tokens; ++token) {
     float* row = output[token];
+    // Inputs lie a whole activation apart, too far for the processor's prefetcher.
+    const float* ahead = input[std::min(token + kTokensAhead, tokens - 1)];
     for (int at = 0; at < channels; at += kLanes) {
+      __builtin_prefetch(ahead + at);
       Floats sum = hn::Zero(kFloats);
       for (int tap = 0; tap < taps; ++tap) {
         sum = hn::MulAdd(load(weights[tap] + at), load(input_at(token + 1 - taps + tap) + at), sum);

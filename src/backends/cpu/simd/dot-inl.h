@@ -70,6 +70,16 @@ struct Dot {
 #endif
 };
 
+// In each lane: sums + the dot product of a and b, as pairs of 16-bit integers.
+HWY_INLINE Ints add_pair_products(Ints sums, Ints a, Ints b) {
+#if HWY_TARGET == HWY_AVX3_DL
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));  // the optimizer splits the intrinsic in two
+  return sums;
+#else
+  return hn::Add(sums, hn::WidenMulPairwiseAdd(kInts, hn::BitCast(kShorts, a), hn::BitCast(kShorts, b)));
+#endif
+}
+
 // The offset of a run, from the sums of its activations in bytes 0 and 1, and in bytes 2 and 3, of every step.
 HWY_INLINE int32_t offset_of(int front_sum, int back_sum) {
   if (HWY_TARGET != HWY_AVX2) return -front_sum - back_sum;

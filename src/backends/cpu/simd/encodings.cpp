@@ -14,18 +14,14 @@ HWY_BEFORE_NAMESPACE();
 namespace brasa::cpu::HWY_NAMESPACE {
 namespace {
 
-// Rounds kCount values to codes of at most kLargestActivation, and returns their scale. If a value is not finite, nor
-// is the scale, so that the fault reaches the logits.
+// Rounds kCount values to codes of at most kLargestActivation, and returns their scale.
 template <int kCount>
 HWY_INLINE float quantize(const float* values, int8_t* codes) {
-  Ints largest = hn::Zero(kInts);  // magnitudes order as their bits do, with NaN on top
-  for (int at = 0; at < kCount; at += kLanes)
-    largest = hn::Max(largest, hn::BitCast(kInts, hn::Abs(load(values + at))));
-  const float scale = std::bit_cast<float>(hn::ReduceMax(kInts, largest)) / kLargestActivation;
-  const Floats inverse = splat(scale > 0 ? 1 / scale : 0);
+  const float scale = largest_magnitude({values, kCount}) / kLargestActivation;
+  const Floats inverse = inverse_of(scale);
   const hn::Rebind<int8_t, decltype(kInts)> bytes;
   for (int at = 0; at < kCount; at += kLanes) {
-    hn::StoreU(hn::DemoteTo(bytes, hn::NearestInt(hn::Mul(load(values + at), inverse))), bytes, codes + at);
+    hn::StoreU(hn::DemoteTo(bytes, rounded(load(values + at), inverse)), bytes, codes + at);
   }
   return scale;
 }

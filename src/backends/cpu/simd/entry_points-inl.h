@@ -31,9 +31,9 @@ void rotate(std::span<float> head, std::span<const float> turns, bool adjacent, 
 
 // attention.cpp
 void cache_position(const CachedHead& head, int position, const float* key, const float* value);
-void attend_segment(const CachedHead& head, int segment, Buffer queries, std::span<const int> positions, float* scores,
-                    Buffer partials);
-void merge_partial(float* total, const float* partial, int size);
+void encode_query(CacheType keys, std::span<float> query);
+void attend_segment(const CachedHead& head, int index, const Slice& slice);
+void merge_partials(Buffer totals, Buffer partials, int rows, int size);
 
 // delta_net.cpp
 void convolve(const Convolution& convolution);

@@ -6,7 +6,6 @@
 #define BRASA_SIMD_INTEGER_TILE
 #endif
 
-#include <cstring>
 #include <type_traits>
 
 #include "backends/cpu/simd/dot-inl.h"
@@ -115,18 +114,11 @@ struct IntegerFormat {
       for_each_in_tile<kGroups, kTokens>(function);
     }
 
-    static HWY_INLINE Ints splat_word(const void* bytes) {
-      int32_t word;
-      std::memcpy(&word, bytes, sizeof word);
-      return hn::Set(kInts, word);
-    }
-
     static HWY_INLINE Floats minimums(const Factors& factors, const Chunk& chunk) {
       Ints sum = hn::Zero(kInts);
       BRASA_UNROLL
       for (int pair = 0; pair < kSubBlocks / 2; ++pair) {
-        sum = hn::Add(sum, hn::WidenMulPairwiseAdd(kInts, hn::BitCast(kShorts, factors.sub_minimums[pair]),
-                                                   hn::BitCast(kShorts, splat_word(&chunk.sums[2 * pair]))));
+        sum = add_pair_products(sum, factors.sub_minimums[pair], splat_word(&chunk.sums[2 * pair]));
       }
       return hn::ConvertTo(kFloats, sum);
     }

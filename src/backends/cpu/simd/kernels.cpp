@@ -52,8 +52,9 @@ constexpr Kernels kKernels = {
     .gate_by_sigmoid = gate_by_sigmoid,
     .rotate = rotate,
     .cache_position = cache_position,
+    .encode_query = encode_query,
     .attend_segment = attend_segment,
-    .merge_partial = merge_partial,
+    .merge_partials = merge_partials,
     .convolve = convolve,
     .recur = recur,
 };

@@ -65,9 +65,11 @@ class Product {
         const std::byte* ahead = share_ahead<kLanes>(rows, strip.row_bytes, block);
         int piece = 0;
         typename Format::template Tile<1, kTokens> tile(chunks + block / kChunkBlocks * kTokens, block % kChunkBlocks);
-        const Factors factors =
-            Format::unpack(RowGroup(rows + block * Format::kBlockBytes, strip.row_bytes),
-                           [&](int index, const SubBlock& weights) BRASA_INLINE_LAMBDA { prefetch<kLanes>(ahead, piece++); tile.add(index, &weights); });
+        const Factors factors = Format::unpack(RowGroup(rows + block * Format::kBlockBytes, strip.row_bytes),
+                                               [&](int index, const SubBlock& weights) BRASA_INLINE_LAMBDA {
+                                                 prefetch<kLanes>(ahead, piece++);
+                                                 tile.add(index, &weights);
+                                               });
         tile.finish(&factors, [&](int, int token) BRASA_INLINE_LAMBDA -> Floats& { return totals[token]; });
       }
       for (int token = 0; token < kTokens; ++token) sums[token * kStripGroups + group] = totals[token];
@@ -89,7 +91,8 @@ class Product {
 
   // `sums` is that of the first token. `ahead` is the share to fetch meanwhile, or null.
   template <int kTokens>
-  static HWY_INLINE void multiply_panel(const Panel& panel, int blocks, const Chunk* chunks, Floats* sums, const std::byte* ahead) {
+  static HWY_INLINE void multiply_panel(const Panel& panel, int blocks, const Chunk* chunks, Floats* sums,
+                                        const std::byte* ahead) {
     HWY_UNROLL(1)
     for (int group = 0; group < kStripGroups; group += kTileGroups) {
       const auto multiply_block = [&](int block, const auto& total) BRASA_INLINE_LAMBDA {
@@ -97,8 +100,8 @@ class Product {
         HWY_UNROLL(1)
         for (int index = 0; index < Format::kSubBlocks; ++index) {
           if (ahead != nullptr) {
- prefetch<kTileRows>(ahead + (group * kLanes * blocks + block * kTileRows) * Format::kBlockBytes, index);
-}
+            prefetch<kTileRows>(ahead + (group * kLanes * blocks + block * kTileRows) * Format::kBlockBytes, index);
+          }
           tile.add(index, &panel.blocks[block].sub_blocks[index][group]);
         }
         tile.finish(&panel.blocks[block].factors[group], total);
@@ -129,7 +132,8 @@ class Product {
       unpack(strip, first, blocks, panel);
       for (int token = 0; token < tokens; token += kTileTokens) {
         with_constant<kTileTokens>(tokens - token, [&]<int kTokens>() BRASA_INLINE_LAMBDA {
-          multiply_panel<kTokens>(panel, blocks, chunks + token, sums + token * kStripGroups, token == 0 ? share_ahead<kStripRows>(strip.data, strip.row_bytes, first) : nullptr);
+          multiply_panel<kTokens>(panel, blocks, chunks + token, sums + token * kStripGroups,
+                                  token == 0 ? share_ahead<kStripRows>(strip.data, strip.row_bytes, first) : nullptr);
         });
       }
     }

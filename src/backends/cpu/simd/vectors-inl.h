@@ -6,10 +6,11 @@
 #define BRASA_SIMD_VECTORS
 #endif
 
-#include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
-#include <utility>
+#include <bit>
+#include <cstring>
+#include <numbers>
 
 #include "backends/cpu/kernels.h"
 
@@ -73,6 +74,13 @@ HWY_INLINE void store(Floats value, float* to, size_t lanes = kLanes) {
 
 HWY_INLINE Floats splat(float value) { return hn::Set(kFloats, value); }
 
+// Any four bytes, in every lane.
+HWY_INLINE Ints splat_word(const void* bytes) {
+  int32_t word;
+  std::memcpy(&word, bytes, sizeof word);
+  return hn::Set(kInts, word);
+}
+
 HWY_INLINE float sum_of_squares(std::span<const float> values) {
   Floats sum = hn::Zero(kFloats);
   for_each_vector(values.size(), [&](size_t at, size_t lanes) BRASA_INLINE_LAMBDA {
@@ -82,10 +90,38 @@ HWY_INLINE float sum_of_squares(std::span<const float> values) {
   return hn::ReduceSum(kFloats, sum);
 }
 
+// NaN if any value is, so that a fault reaches the logits: magnitudes order as their bits do, with NaN on top.
+// The size is a multiple of kLanes.
+HWY_INLINE float largest_magnitude(std::span<const float> values) {
+  Ints largest = hn::Zero(kInts);
+  for (size_t at = 0; at < values.size(); at += kLanes) {
+    largest = hn::Max(largest, hn::BitCast(kInts, hn::Abs(load(&values[at]))));
+  }
+  return std::bit_cast<float>(hn::ReduceMax(kInts, largest));
+}
+
+// For rounding to multiples of `unit`, which is 0 if all values are.
+HWY_INLINE Floats inverse_of(float unit) { return splat(unit > 0 ? 1 / unit : 0); }
+HWY_INLINE Ints rounded(Floats values, Floats inverse) { return hn::NearestInt(hn::Mul(values, inverse)); }
+
+// 2ˣ for x up to 127, within 3e-7, and exactly 0 below -126.5. It takes half the instructions of Highway's Exp, which
+// softmax would otherwise spend as long in as in its products.
+HWY_INLINE Floats power_of_two(Floats x) {
+  const Floats lowest = splat(-127);
+  x = hn::IfThenElse(hn::Lt(x, lowest), lowest, x);  // keeps a NaN
+  const Floats rounder = splat(0x1.8p23F + 127);     // a sum with it has the biased exponent in its low bits
+  const Floats exponent = hn::Add(x, rounder);
+  const Floats rest = hn::Sub(x, hn::Sub(exponent, rounder));
+  Floats power = splat(0.00132647352F);  // a minimax polynomial on [-0.5, 0.5]
+  for (const float coefficient : {0.00967151753F, 0.0555073377F, 0.24022242F, 0.693146978F, 1.0F})
+    power = hn::MulAdd(power, rest, splat(coefficient));
+  return hn::Mul(power, hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, exponent))));
+}
+
 // numerator · σ(x)
 HWY_INLINE Floats times_sigmoid(Floats numerator, Floats x) {
-  constexpr float kLargestExponent = 88;  // e to more than this is not a float
-  return hn::Div(numerator, hn::Add(splat(1), hn::Exp(kFloats, hn::Min(splat(kLargestExponent), hn::Neg(x)))));
+  const Floats exponent = hn::Min(splat(127), hn::Mul(x, splat(-std::numbers::log2e_v<float>)));
+  return hn::Div(numerator, hn::Add(splat(1), power_of_two(exponent)));
 }
 
 HWY_INLINE Floats silu(Floats x) { return times_sigmoid(x, x); }
