@@ -25,9 +25,11 @@ import tempfile
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from http.client import HTTPResponse
 from itertools import pairwise
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -110,14 +112,19 @@ class Server:
         except subprocess.TimeoutExpired:
             self.process.kill()
 
+    def post(self, path: str, body: Json) -> HTTPResponse:
+        request = urllib.request.Request(
+            self.url + path, json.dumps(body).encode(), {"Content-Type": "application/json"}
+        )
+        reply: HTTPResponse = urllib.request.urlopen(request, timeout=3600)
+        return reply
+
     def chat(self, request: Json) -> None:
         options = {"stream": True, "stream_options": {"include_usage": True}, "ignore_eos": True, "temperature": 1.0}
-        body = json.dumps(request | options | {"model": "model"}).encode()
-        post = urllib.request.Request(f"{self.url}/v1/chat/completions", body, {"Content-Type": "application/json"})
         sent, arrivals = time.monotonic(), []
         last: Json = {}
         try:
-            with urllib.request.urlopen(post, timeout=3600) as stream:
+            with self.post("/v1/chat/completions", request | options | {"model": "model"}) as stream:
                 for line in stream:
                     if line.startswith(b"data: {"):
                         last = json.loads(line[6:])
@@ -135,6 +142,18 @@ class Server:
         self.replies.append(
             Reply(usage["prompt_tokens"], cached, usage["completion_tokens"], arrivals[0] - sent, pause)
         )
+
+
+@contextmanager
+def running(command: str) -> Iterator[Server]:
+    """A new server, with an empty home folder."""
+    with tempfile.TemporaryDirectory() as home:
+        server = Server(command, Path(home))
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
 
 
 class Agent:
@@ -224,13 +243,8 @@ SCENARIOS = {"solo": solo, "team": team, "resume": resume}
 
 
 def measure(scenario: str, command: str, seed: int, scale: float) -> Json:
-    with tempfile.TemporaryDirectory() as home:
-        server = Server(command, Path(home))
-        server.start()
-        try:
-            seconds = SCENARIOS[scenario](server, seed, scale)
-        finally:
-            server.stop()
+    with running(command) as server:
+        seconds = SCENARIOS[scenario](server, seed, scale)
     replies = server.replies
     return {
         "seconds": seconds,

@@ -11,12 +11,9 @@ import argparse
 import json
 import math
 import statistics
-import tempfile
-import urllib.request
-from pathlib import Path
 from typing import Any
 
-from agents import Server, Text
+from agents import Server, Text, running
 
 Distribution = dict[int, float]  # probability by token, likeliest first
 
@@ -25,8 +22,7 @@ FETCHED = 200
 
 
 def post(server: Server, path: str, body: dict[str, Any]) -> Any:
-    request = urllib.request.Request(server.url + path, json.dumps(body).encode(), {"Content-Type": "application/json"})
-    with urllib.request.urlopen(request, timeout=3600) as reply:
+    with server.post(path, body) as reply:
         return json.load(reply)
 
 
@@ -61,20 +57,15 @@ def main() -> None:
     reference: list[Distribution] = []
     print("| server | mean KL | largest KL | same likeliest token |\n|---|--:|--:|--:|")
     for name, command in (server.split("=", 1) for server in args.servers):
-        with tempfile.TemporaryDirectory() as home:
-            server = Server(command, Path(home))
-            server.start()
-            try:
-                found = distributions(server, text, lengths)
-            finally:
-                server.stop()
+        with running(command) as server:
+            found = distributions(server, text, lengths)
         if not reference:
             reference = found
             continue
         pairs = list(zip(reference, found, strict=True))
         divergences = [divergence(p, q) for p, q in pairs]
         same = statistics.mean(next(iter(p)) == next(iter(q)) for p, q in pairs)
-        print(f"| {name} | {statistics.mean(divergences):.6f} | {max(divergences):.5f} | {same:.1%} |", flush=True)
+        print(f"| {name} | {statistics.mean(divergences):.1e} | {max(divergences):.1e} | {same:.1%} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@
 namespace brasa {
 namespace {
 
-constexpr double kChunkPerQuickestPass = 12;
+constexpr double kChunkPerQuickestPass = 16;
 constexpr Pacer::Seconds kUnwatchedChunk{
     0.4};  // with no stream to hold up: how long an arrival or a cancellation waits
 constexpr int kFirstChunk = 128;
