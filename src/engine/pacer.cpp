@@ -17,20 +17,20 @@ constexpr double kEarliestParityDepth = 1024;
 }  // namespace
 
 int Pacer::chunk_tokens(int depth, bool streaming) const {
-  if (per_token_.count() == 0) return streaming ? kSmallestChunk : kFirstChunk;
+  if (!cheapest_) return streaming ? kSmallestChunk : kFirstChunk;
   const Seconds per_token =
       per_token_ * std::max(1.0, (depth + kEarliestParityDepth) / (depth_ + kEarliestParityDepth));
-  const bool quickest_known = quickest_ != Seconds::max();
-  Seconds time = quickest_known ? kChunkPerQuickestPass * quickest_ : kFirstChunk * per_token_;
+  Seconds time = quickest_ ? kChunkPerQuickestPass * *quickest_ : kFirstChunk * *cheapest_;
   if (!streaming) time = std::max(time, kUnwatchedChunk);
   return static_cast<int>(std::clamp<double>(time / per_token, kSmallestChunk, kLargestChunk));
 }
 
 void Pacer::record(int prompt_tokens, int depth, Seconds time) {
   if (prompt_tokens < kSmallestChunk) {
-    quickest_ = std::min(quickest_, time);
+    quickest_ = std::min(quickest_.value_or(time), time);
   } else {
-    per_token_ = time / prompt_tokens;
+    per_token_ = std::max(time / prompt_tokens, Seconds(1e-9));
+    cheapest_ = std::min(cheapest_.value_or(per_token_), per_token_);
     depth_ = depth;
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 
 namespace brasa {
 
@@ -18,8 +19,9 @@ class Pacer {
   void record(int prompt_tokens, int depth, Seconds time);
 
  private:
-  Seconds quickest_ = Seconds::max();
-  Seconds per_token_{0};  // at depth_; 0 until a chunk was timed
+  std::optional<Seconds> quickest_;  // of the passes with next to no prompt
+  std::optional<Seconds> cheapest_;  // for a token, of all chunks
+  Seconds per_token_{0};             // in the last chunk, at depth_
   int depth_ = 0;
 };
 
