@@ -124,8 +124,8 @@ class BenchCommand final : public Command {
   }
 
   void run(std::span<const std::string> /*operands*/) override {
-    release_log();
     const Model model(source_.fetch_gguf(compute_.threads()));
+    log_flag_notes();
     const int streams = streams_.back();
     const int pages_each = divide_up(depths_.back() + std::max(prompts_.back(), replies_.back()), kPageTokens);
     const auto runner = make_cpu_runner(model.program(),

@@ -33,18 +33,21 @@ void add_file(std::string_view path) {
 
 }  // namespace
 
-void start_log() {
+void hold_log() {
   held_lines = std::make_shared<spdlog::sinks::ringbuffer_sink_mt>(kMostHeldLines);
   destinations = {std::make_shared<spdlog::sinks::stderr_sink_mt>()};
   spdlog::set_default_logger(std::make_shared<spdlog::logger>("", held_lines));
 }
 
-void release_log() {
+void open_log() {
   spdlog::logger& logger = *spdlog::default_logger_raw();
   logger.sinks() = destinations;
   logger.set_pattern("%T %L %v");
   logger.flush_on(spdlog::level::trace);
-  for (const auto& line : held_lines->last_raw()) logger.log(line.level, line.payload);
+}
+
+void log_flag_notes() {
+  for (const auto& line : held_lines->last_raw()) spdlog::log(line.level, line.payload);
 }
 
 FlagGroup log_flags() {

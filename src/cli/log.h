@@ -4,10 +4,12 @@
 
 namespace brasa {
 
-// Sends the log to standard error. Its lines are held back until release_log, so that a command line which is refused
-// gives the one line that says why and nothing else.
-void start_log();
-void release_log();
+// What flags have to say is held back until the command is sure to start, so that one which is refused gives the line
+// that says why and nothing else. So: hold_log, read the flags, open_log, check the rest, log_flag_notes.
+void hold_log();
+// From now on the log goes to standard error.
+void open_log();
+void log_flag_notes();
 
 FlagGroup log_flags();
 

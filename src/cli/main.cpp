@@ -22,7 +22,7 @@ std::unique_ptr<Command> choose_command(std::span<const std::string>& words) {
 }
 
 void run(std::span<const std::string> words) {
-  start_log();
+  hold_log();
   const std::unique_ptr<Command> command = choose_command(words);
   std::vector<FlagGroup> groups = command->flags();
   std::string answer;
@@ -39,6 +39,7 @@ void run(std::span<const std::string> words) {
   if (operands.size() > command->most_operands()) {
     throw Error("unexpected argument '{}'; see --help", operands[command->most_operands()]);
   }
+  open_log();
   command->run(operands);
 }
 

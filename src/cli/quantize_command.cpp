@@ -3,7 +3,6 @@
 #include "base/progress.h"
 #include "cli/command.h"
 #include "cli/compute_options.h"
-#include "cli/log.h"
 #include "cli/model_source.h"
 
 namespace brasa {
@@ -35,7 +34,6 @@ class QuantizeCommand final : public Command {
     if (const fs::path folder = fs::absolute(output).parent_path(); !fs::is_directory(folder)) {
       throw Error("cannot write {}: there is no folder {}", output.string(), folder.string());
     }
-    release_log();
     const fs::path source = source_.fetch();
     if (std::error_code absent; fs::equivalent(source, output, absent)) {
       throw Error("{} is the source: name another file for the output", output.string());

@@ -51,7 +51,7 @@ class ServeCommand final : public Command {
     const Model& model = loaded.model();
     const ChatTemplate chat = chat_.make_template(loaded.tokenizer(), model.chat_template());
     const SamplingSettings sampling = sampling_.settings(model.metadata(), loaded.tokenizer().size());
-    release_log();
+    log_flag_notes();
     const ServedModel served = {.engine = loaded.start(cache_),
                                 .tokenizer = loaded.tokenizer(),
                                 .chat = chat,
