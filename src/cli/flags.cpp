@@ -47,9 +47,9 @@ const Flag& find_flag(std::span<const FlagGroup> groups, const std::string& word
   throw Error("unknown flag {}; see --help", word);
 }
 
-void apply(const Flag& flag, std::string_view name, std::string_view value) {
+void apply(const Flag::Apply& action, std::string_view name, std::string_view value) {
   try {
-    flag.apply(value);
+    action(value);
   } catch (const Error& error) {
     throw Error("{}: {}", name, error.what());
   }
@@ -60,8 +60,8 @@ void apply_variable(const Flag& flag) {
   if (text == nullptr) return;
   const std::string value = boost::trim_copy(std::string(text));
   if (value.empty()) return;
-  if (!flag.value.empty()) return apply(flag, flag.variable, value);
-  apply({.apply = [&](std::string_view on) { parse_switch(on) ? flag.apply({}) : void(); }}, flag.variable, value);
+  if (!flag.value.empty()) return apply(flag.apply, flag.variable, value);
+  apply([&](std::string_view on) { parse_switch(on) ? flag.apply({}) : void(); }, flag.variable, value);
 }
 
 template <class Number>
@@ -92,11 +92,11 @@ std::vector<std::string> parse_flags(std::span<const FlagGroup> groups, std::spa
     const bool optional = flag.value.starts_with('[');
     if (equals != std::string::npos) {
       if (flag.value.empty()) throw Error("{} takes no value", name);
-      apply(flag, name, word.substr(equals + 1));
+      apply(flag.apply, name, word.substr(equals + 1));
     } else if (flag.value.empty() || (optional && (i + 1 == words.size() || is_flag(words[i + 1])))) {
-      apply(flag, name, {});
+      apply(flag.apply, name, {});
     } else if (++i < words.size()) {
-      apply(flag, name, word_at(i));
+      apply(flag.apply, name, word_at(i));
     } else {
       throw Error("{} needs a value", name);
     }

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 // llama-server's command-line syntax, which general parsers cannot read: -n, -np and -ngl are three flags, a value is
@@ -12,15 +13,24 @@
 namespace brasa {
 
 struct Flag {
+  using Apply = std::function<void(std::string_view value)>;
+
+  // Tables of flags read best as rows, in the order of the members.
+  Flag(std::string_view flag_names, std::string_view value_name, std::string_view variable_name,
+       std::string_view help_text, Apply action)
+      : names(flag_names), value(value_name), variable(variable_name), help(help_text), apply(std::move(action)) {}
+
   std::string_view names;     // "-c,--ctx-size"
   std::string_view value;     // its name in the help, such as "N"; empty for a switch; "[on|off]" if it may be left out
   std::string_view variable;  // "LLAMA_ARG_CTX_SIZE"; may be empty
   std::string_view help;      // when empty, the flag is not listed
   // Throws an Error that says what the value should be.
-  std::function<void(std::string_view value)> apply;
+  Apply apply;
 };
 
 struct FlagGroup {
+  FlagGroup(std::string_view heading, std::vector<Flag> members) : title(heading), flags(std::move(members)) {}
+
   std::string_view title;
   std::vector<Flag> flags;
 };

@@ -122,7 +122,7 @@ std::vector<Family> families() {
 }  // namespace
 
 FlagGroup inherited_flags() {
-  FlagGroup group;
+  FlagGroup group("", {});
   for (const Family& family : families()) {
     for (const auto& [names, value, variable] : family.flags) {
       const auto report = [effect = family.effect, reason = family.reason,
@@ -131,7 +131,7 @@ FlagGroup inherited_flags() {
         if (effect == Effect::kSlower) return spdlog::warn("{} is ignored: {}", name, reason);
         spdlog::info("{} is not needed: {}", name, reason);
       };
-      group.flags.push_back({.names = names, .value = value, .variable = variable, .apply = report});
+      group.flags.emplace_back(names, value, variable, "", report);
     }
   }
   return group;

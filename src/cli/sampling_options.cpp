@@ -38,32 +38,30 @@ void SamplingOptions::add(Edit edit) {
 FlagGroup SamplingOptions::flags() {
   const std::set<std::string_view> listed = {"temperature",      "top_k", "top_p", "min_p", "repeat_penalty",
                                              "presence_penalty", "seed"};
-  FlagGroup group = {"Sampling (defaults come from the model; llama-server's other sampling flags work too)"};
+  FlagGroup group("Sampling (defaults come from the model; llama-server's other sampling flags work too)", {});
   for (const NumericSetting& setting : numeric_settings()) {
     if (setting.flag.empty()) continue;
-    group.flags.push_back(
-        {setting.flag, "N", setting.field == "top_k" ? "LLAMA_ARG_TOP_K" : "",
-         listed.contains(setting.field) ? setting.help : "", [this, &setting](std::string_view value) {
-           add([&setting, number = parse_number(value)](auto& settings) { setting.set(settings, number); });
-         }});
+    group.flags.emplace_back(
+        setting.flag, "N", setting.field == "top_k" ? "LLAMA_ARG_TOP_K" : "",
+        listed.contains(setting.field) ? setting.help : "", [this, &setting](std::string_view value) {
+          add([&setting, number = parse_number(value)](auto& settings) { setting.set(settings, number); });
+        });
   }
   const auto set_stages = [this](auto parse) {
     return [this, parse](std::string_view value) {
       add([stages = parse(value)](auto& settings) { settings.stages = stages; });
     };
   };
-  group.flags.push_back({"--samplers", "LIST", "", "", set_stages(stages_from_list)});
-  group.flags.push_back({"--sampler-seq,--sampling-seq", "LETTERS", "", "", set_stages(stages_from_letters)});
-  group.flags.push_back(
-      {"-l,--logit-bias", "TOKEN+BIAS", "", "", [this](std::string_view value) {
-         add([bias = parse_logit_bias(value)](auto& settings) { settings.logit_bias.push_back(bias); });
-       }});
-  group.flags.push_back(
-      {"--dry-sequence-breaker", "TEXT", "", "", [this](std::string_view value) {
-         dry_breakers_.push_back(boost::replace_all_copy(std::string(value), "\\n", "\n"));
-         if (value == "none") dry_breakers_.clear();
-         add([breakers = dry_breakers_](auto& settings) { settings.dry_sequence_breakers = breakers; });
-       }});
+  group.flags.emplace_back("--samplers", "LIST", "", "", set_stages(stages_from_list));
+  group.flags.emplace_back("--sampler-seq,--sampling-seq", "LETTERS", "", "", set_stages(stages_from_letters));
+  group.flags.emplace_back("-l,--logit-bias", "TOKEN+BIAS", "", "", [this](std::string_view value) {
+    add([bias = parse_logit_bias(value)](auto& settings) { settings.logit_bias.push_back(bias); });
+  });
+  group.flags.emplace_back("--dry-sequence-breaker", "TEXT", "", "", [this](std::string_view value) {
+    dry_breakers_.push_back(boost::replace_all_copy(std::string(value), "\\n", "\n"));
+    if (value == "none") dry_breakers_.clear();
+    add([breakers = dry_breakers_](auto& settings) { settings.dry_sequence_breakers = breakers; });
+  });
   return group;
 }
 

@@ -112,7 +112,8 @@ void Attention::attend(const Call& call, std::span<const Run> runs) {
         threads > 1 && divide_up(run.tokens, tile_tokens_) * shape_.kv_heads < kTilesPerThread * threads;
     for (int kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
       for (int first = 0; first < run.tokens; first += tile_tokens_) {
-        const Tile tile = {&run, first, std::min(tile_tokens_, run.tokens - first), kv_head};
+        const Tile tile = {
+            .run = &run, .first = first, .tokens = std::min(tile_tokens_, run.tokens - first), .kv_head = kv_head};
         if (few_tiles && segments_of(tile) > 1) {
           add_split_tile(call, tile);
         } else {

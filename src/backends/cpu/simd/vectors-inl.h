@@ -113,6 +113,7 @@ HWY_INLINE Floats power_of_two(Floats x) {
   const Floats exponent = hn::Add(x, rounder);
   const Floats rest = hn::Sub(x, hn::Sub(exponent, rounder));
   Floats power = splat(0.00132647352F);  // a minimax polynomial on [-0.5, 0.5]
+  // NOLINTNEXTLINE(modernize-use-std-numbers): the fitted coefficient is near ln 2, and must not be ln 2
   for (const float coefficient : {0.00967151753F, 0.0555073377F, 0.24022242F, 0.693146978F, 1.0F})
     power = hn::MulAdd(power, rest, splat(coefficient));
   return hn::Mul(power, hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, exponent))));
