@@ -9,6 +9,8 @@ import pytest
 
 GREEDY = json.loads(Path(__file__).with_name("greedy.json").read_text())
 MODEL = os.environ.get("BRASA_TEST_MODEL", next(iter(GREEDY["models"])))
+# One that these models are sure of. Asked for a fact, they are nearly as likely to apologize, even at F32.
+TASK = "Write a Python function that reverses a string."
 UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 
 
@@ -35,14 +37,14 @@ def test_greedy_text_equals_transformers(brasa):
 def test_a_quantized_model_answers_and_then_starts_offline(brasa, quantization):
     with brasa.serve("-hf", MODEL + quantization) as server:
         assert "Converting" in server.log()
-        chunks = ask(server, "What is the capital of France?", max_tokens=20, stream=True)
-        assert "Paris" in "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+        chunks = ask(server, TASK, max_tokens=60, stream=True)
+        assert "[::-1]" in "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
         assert [model.id for model in server.client.models.list()] == [MODEL]
         assert re.search(r"request: \d+ prompt tokens \(0 cached\) at [\d.]+/s", server.wait_for_log("request:")[0])
-        assert "France" not in server.log()
+        assert "reverses" not in server.log()
     with brasa.serve("-hf", MODEL + quantization, "--offline") as server:
         assert "Converting" not in server.log()
-        assert "Paris" in ask(server, "What is the capital of France?", max_tokens=20).choices[0].message.content
+        assert "[::-1]" in ask(server, TASK, max_tokens=60).choices[0].message.content
 
 
 def test_resident_memory_follows_the_plan(brasa, build, checkpoint):
