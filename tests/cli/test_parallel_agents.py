@@ -38,8 +38,10 @@ def test_siblings_compute_their_prefix_once(brasa, tiny, family):
     with brasa.serve("-m", tiny[family]) as server:
         replies = together(server, prompts)
     assert [bits(reply) for reply in replies] == alone(brasa, tiny[family], prompts)
-    # A sibling that arrives after the first has passed their branch goes back to the snapshot before it, once.
-    assert sum(reply["timings"]["prompt_n"] for reply in replies) <= 3000 + 5 * 51 + (512 if family == "qwen35" else 0)
+    # A sibling does not wait for fewer than 16 tokens. One that arrives after the first has passed their branch goes
+    # back to the snapshot before it, once.
+    repeated = 4 * 15 + (512 if family == "qwen35" else 0)
+    assert sum(reply["timings"]["prompt_n"] for reply in replies) <= 3000 + 5 * 51 + repeated
 
 
 def test_64_requests_finish_in_a_small_pool(brasa, tiny, family):
