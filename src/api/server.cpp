@@ -18,14 +18,14 @@ class RouteTable {
 
   // A GET with an answer that never changes, and that needs no key.
   void publish(Paths paths, const Json& answer) {
-    const auto handler = [body = serialize(answer)](std::string_view, const Reply& reply) { reply->send(200, body); };
+    const auto handler = [body = serialize(answer)](const HttpRequest&, const Reply& reply) { reply->send(200, body); };
     for (const char* path : paths)
       routes_.push_back({.method = HttpRoute::Method::kGet, .path = path, .handler = handler, .needs_key = false});
   }
 
   // A GET whose answer is made each time.
   void report(const char* path, std::function<void(HttpReply&)> respond) {
-    const auto handler = [respond = std::move(respond)](std::string_view, const Reply& reply) { respond(*reply); };
+    const auto handler = [respond = std::move(respond)](const HttpRequest&, const Reply& reply) { respond(*reply); };
     routes_.push_back({.method = HttpRoute::Method::kGet, .path = path, .handler = handler});
   }
 
@@ -47,9 +47,9 @@ class RouteTable {
 
  private:
   void post(Paths paths, std::function<void(const Field&, const Reply&)> handle) {
-    const auto handler = [handle = std::move(handle)](std::string_view text, const Reply& reply) {
+    const auto handler = [handle = std::move(handle)](const HttpRequest& request, const Reply& reply) {
       try {
-        const Json body = parse_object(text, "the request's body");
+        const Json body = parse_object(request.body, "the request's body");
         handle(Field(body), reply);
       } catch (const RequestError& error) {
         reply->send(400, serialize(error.json()));
@@ -63,7 +63,9 @@ class RouteTable {
   std::vector<HttpRoute> routes_;
 };
 
-std::string refusal_body(int status, std::string_view message) { return serialize(error_json(status, message)); }
+std::string refusal_body(int status, std::string_view message, std::string_view /*path*/) {
+  return serialize(error_json(status, message));
+}
 
 }  // namespace
 

@@ -32,6 +32,8 @@ struct Generation {
   std::optional<int> max_tokens;   // when absent, until an end token or the end of the context
   bool ignore_end_tokens = false;  // they are never sampled
   bool reuse_cache = true;
+  std::string cache_scope;  // generations of different scopes share nothing, in any tier: HttpRequest::client
+  std::optional<int> slot;  // the client's name for the conversation, by which it can be saved; it places nothing
 };
 
 enum class FinishReason {

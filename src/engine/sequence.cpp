@@ -32,7 +32,8 @@ Sequence::Sequence(Ticket id, Generation generation, std::shared_ptr<Listener> e
                    int vocabulary_size)
     : ticket(id),
       listener(std::move(events)),
-      path(PrefixKey::root(settings.identity), checked_prompt(generation.prompt, settings.context, vocabulary_size)),
+      path(PrefixKey::root(settings.identity + generation.cache_scope),
+           checked_prompt(generation.prompt, settings.context, vocabulary_size)),
       sampler(with_bans(generation, settings), vocabulary_size, generation.prompt),
       landmarks(find_landmarks(generation.prompt, settings.token_roles)),
       max_tokens(std::min(generation.max_tokens.value_or(settings.context), settings.context - path.size())),

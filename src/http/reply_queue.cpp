@@ -5,7 +5,10 @@
 namespace brasa {
 namespace {
 
-void append_event(std::string& bytes, std::string_view data) { bytes.append("data: ").append(data).append("\n\n"); }
+void append_event(std::string& bytes, std::string_view data, std::string_view name) {
+  if (!name.empty()) bytes.append("event: ").append(name).append("\n");
+  bytes.append("data: ").append(data).append("\n\n");
+}
 
 }  // namespace
 
@@ -31,19 +34,19 @@ void ReplyQueue::send_deferred(std::function<std::string()> make_body) {
   notify();
 }
 
-void ReplyQueue::begin_events(std::string_view heartbeat) {
+void ReplyQueue::begin_events(std::string_view heartbeat, std::string_view name) {
   const std::scoped_lock lock(mutex_);
   if (state_ != State::kWaiting) return;
   state_ = State::kStreaming;
-  append_event(output_.heartbeat.emplace(), heartbeat);
+  append_event(output_.heartbeat.emplace(), heartbeat, name);
   notify();
 }
 
-void ReplyQueue::send_event(std::string_view data) {
+void ReplyQueue::send_event(std::string_view data, std::string_view name) {
   const std::scoped_lock lock(mutex_);
   if (state_ == State::kStreaming && output_.bytes.size() > max_backlog_bytes_) give_up();
   if (state_ != State::kStreaming) return;
-  append_event(output_.bytes, data);
+  append_event(output_.bytes, data, name);
   notify();
 }
 

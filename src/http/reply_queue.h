@@ -33,8 +33,8 @@ class ReplyQueue final : public HttpReply {
   void send(int status, std::string body) override { send_whole(status, kJson, std::move(body)); }
   void send_text(std::string body) override { send_whole(200, "text/plain", std::move(body)); }
   void send_deferred(std::function<std::string()> make_body) override;
-  void begin_events(std::string_view heartbeat) override;
-  void send_event(std::string_view data) override;
+  void begin_events(std::string_view heartbeat, std::string_view name) override;
+  void send_event(std::string_view data, std::string_view name) override;
   void end_events() override;
   void on_abandoned(std::function<void()> callback) override;
 

@@ -73,7 +73,7 @@ void guard(const Site& site, HttpReply& reply, const std::function<void()>& work
     work();
   } catch (const std::exception& error) {
     spdlog::error("a request failed with status 500");
-    reply.send(500, site.refusals.body(500, error.what()));
+    reply.send(500, site.refusals.body(500, error.what(), ""));
   }
 }
 
@@ -165,8 +165,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
     if (!parser.got_some()) {
       close();
     } else if (refusal) {
-      co_await write_whole(refusal->status, ReplyQueue::kJson, site_.refusals.body(refusal->status, refusal->message),
-                           refusal->headers);
+      co_await write_whole(refusal->status, ReplyQueue::kJson,
+                           site_.refusals.body(refusal->status, refusal->message, ""), refusal->headers);
     } else if (socket_.is_open()) {
       dispatch(*route, std::move(request.body()));
       co_await relay(/*is_chunked=*/request.version() >= 11);
@@ -237,9 +237,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
     reply_ = std::make_shared<ReplyQueue>(site_.settings.max_backlog_bytes, remotely(&Connection::wake),
                                           remotely(&Connection::close));
     if (route.method == HttpRoute::Method::kGet) {
-      guard(site_, *reply_, [&] { route.handler(body, reply_); });
+      guard(site_, *reply_, [&] { route.handler({.body = body}, reply_); });
     } else {
-      run_on_pool([&route, body = std::move(body), reply = reply_] { route.handler(body, reply); });
+      run_on_pool([&route, body = std::move(body), reply = reply_] { route.handler({.body = body}, reply); });
     }
   }
 

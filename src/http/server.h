@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "http/request.h"
 #include "http/settings.h"
 
 namespace brasa {
@@ -23,10 +24,10 @@ class HttpReply {
   // Sends status 200 with a body that a handler thread makes, for callers that have no time for it.
   virtual void send_deferred(std::function<std::string()> make_body) = 0;
 
-  // Sends the headers of a stream. `heartbeat` is the data of the event that breaks a long silence.
-  virtual void begin_events(std::string_view heartbeat) = 0;
-  // `data` is one line.
-  virtual void send_event(std::string_view data) = 0;
+  // Sends the headers of a stream. `heartbeat` and `name` are those of the event that breaks a long silence.
+  virtual void begin_events(std::string_view heartbeat, std::string_view name = {}) = 0;
+  // `data` is one line. With a `name`, an "event:" line goes before it.
+  virtual void send_event(std::string_view data, std::string_view name = {}) = 0;
   virtual void end_events() = 0;
 
   // Calls `callback` once if the connection ends before the reply does; at once if it already has.
@@ -37,17 +38,18 @@ struct HttpRoute {
   enum class Method { kGet, kPost };
   // A POST handler runs on a pool of threads. A GET handler runs on the I/O thread, so that it answers however busy
   // the pool is, and must return at once. A handler that throws gives status 500.
-  using Handler = std::function<void(std::string_view body, const std::shared_ptr<HttpReply>& reply)>;
+  using Handler = std::function<void(const HttpRequest& request, const std::shared_ptr<HttpReply>& reply)>;
 
   Method method;
-  std::string path;
+  std::string path;  // may end in a parameter, as in "/slots/{id}", which takes the rest of a request's path
   Handler handler;
   bool needs_key = true;
 };
 
 // How the server words the refusals that it makes itself.
 struct HttpRefusals {
-  std::function<std::string(int status, std::string_view message)> body;
+  // `path` is the one that was asked for, without the prefix; empty if the request did not get that far.
+  std::function<std::string(int status, std::string_view message, std::string_view path)> body;
   std::string not_ready;  // the message of the 503 that every request gets until there are routes
 };
 

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+namespace brasa {
+
+// What a handler gets of a request.
+struct HttpRequest {
+  std::string body;
+  std::string parameter;  // what stood for the "{name}" that ends the route's path, decoded
+  std::map<std::string, std::string, std::less<>> query;  // decoded
+  // Who asks: a digest of the API key that was accepted, never the key. Empty if the server asks for none.
+  std::string client;
+};
+
+}  // namespace brasa
