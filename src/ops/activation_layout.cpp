@@ -11,6 +11,8 @@ using Operands = std::vector<Activation>;
 Operands operands(const Embed& op) { return {op.output}; }
 Operands operands(const ProjectGated& op) { return {op.input, op.output}; }
 Operands operands(const ProjectAdd& op) { return {op.input, op.residual}; }
+Operands operands(const Normalize& op) { return {op.values}; }
+Operands operands(const Experts& op) { return {op.residual}; }
 Operands operands(const SelectOutputs& op) { return {op.input, op.output}; }
 Operands operands(const CacheKeysValues& op) { return {op.keys, op.values}; }
 Operands operands(const Attend& op) { return {op.queries, op.output}; }

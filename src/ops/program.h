@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -62,6 +63,51 @@ struct ProjectAdd {
   Weight matrix;
   std::optional<Weight> bias;
   Activation residual;
+};
+
+// values = norm(values), over the whole width
+struct Normalize {
+  Activation values;
+  Norm norm;
+};
+
+// The weights of a token's chosen experts are divided by their sum, or by this if it is larger.
+inline constexpr float kSmallestWeightSum = 0x1p-14F;
+
+// A mixture of experts. It touches no activation but the residual, so it can run on another device than its neighbours.
+// With u = norm(residual) and p = scoring(router · u), the `used` experts with the largest p + selection_bias are
+// chosen, ties going to the lower index, and
+//   residual += Σ_chosen p[e] / Σ_chosen p · routed[e](u) + σ(shared.router · u) · shared.expert(u)
+struct Experts {
+  enum class Scoring { kSoftmax, kSigmoid };
+
+  // Expert e's matrix is `rows` rows of `weight`, from row first_row + e · stride. Gate and up may be one weight.
+  struct Matrices {
+    Weight weight;
+    int rows = 0;
+    int first_row = 0;
+    int stride = 0;  // in rows
+  };
+  // u -> down · (silu(gate · u) ⊙ up · u)
+  struct FeedForward {
+    Matrices gate;
+    Matrices up;
+    Matrices down;
+  };
+  struct Shared {
+    Weight router;       // one row
+    FeedForward expert;  // has expert 0 alone
+  };
+
+  Activation residual;
+  Norm norm;
+  int count = 0;
+  int used = 0;
+  Weight router;  // a row for each expert
+  Scoring scoring = Scoring::kSoftmax;
+  std::optional<Weight> selection_bias;
+  FeedForward routed;
+  std::optional<Shared> shared;
 };
 
 // Copies the rows of the tokens whose logits are wanted. What follows is computed for those tokens alone.
@@ -131,10 +177,14 @@ struct DeltaNet {
   Activation output;
 };
 
-using Op = std::variant<Embed, Project, ProjectGated, ProjectAdd, SelectOutputs, CacheKeysValues, Attend, DeltaNet>;
+using Op = std::variant<Embed, Project, ProjectGated, ProjectAdd, Normalize, Experts, SelectOutputs, CacheKeysValues,
+                        Attend, DeltaNet>;
 
 struct Program {
   std::vector<Tensor> weights;  // views: their file must outlive every user of the program
+  // For the few matrices that have one (NVFP4): a weight that multiplies every product with the matrix, before any
+  // bias. It holds one value, or for routed experts one for each. Embeddings and routers have none.
+  std::map<Weight, Weight> scales;
   std::vector<ActivationShape> activations;
   std::vector<Op> ops;
   Activation logits{};  // has Rows::kOutputs
@@ -144,6 +194,10 @@ struct Program {
 
   const Tensor& operator[](Weight weight) const { return weights[static_cast<int>(weight)]; }
   const ActivationShape& operator[](Activation activation) const { return activations[static_cast<int>(activation)]; }
+  std::optional<Weight> scale_of(Weight matrix) const {
+    const auto found = scales.find(matrix);
+    return found == scales.end() ? std::nullopt : std::optional(found->second);
+  }
   int vocabulary_size() const { return (*this)[logits].width; }
 };
 

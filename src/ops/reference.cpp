@@ -12,6 +12,7 @@ using Values = std::vector<Row>;  // [token][width]
 
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double silu(double x) { return x * sigmoid(x); }
+double gated(double gate, double up) { return silu(gate) * up; }
 double softplus(double x) { return x > 20 ? x : std::log1p(std::exp(x)); }
 double dot(const Row& a, const Row& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); }
 
@@ -20,6 +21,16 @@ Row head_of(const Row& row, int head, int size) { return {row.begin() + head * s
 Row scaled(Row row, double factor) {
   for (double& value : row) value *= factor;
   return row;
+}
+
+Row expert_scores(Experts::Scoring scoring, Row logits) {
+  if (scoring == Experts::Scoring::kSigmoid) {
+    std::ranges::transform(logits, logits.begin(), sigmoid);
+    return logits;
+  }
+  const double largest = std::ranges::max(logits);
+  for (double& logit : logits) logit = std::exp(logit - largest);
+  return scaled(logits, 1 / std::reduce(logits.begin(), logits.end()));
 }
 
 class Reference {
@@ -50,11 +61,32 @@ class Reference {
   void operator()(const ProjectGated& op) {
     const Values input = normed(at(op.input), op.norm);
     at(op.output) = product(op.gate, {}, input);
-    combine(at(op.output), product(op.up, {}, input), [](double gate, double up) { return silu(gate) * up; });
+    combine(at(op.output), product(op.up, {}, input), gated);
   }
 
   void operator()(const ProjectAdd& op) {
     combine(at(op.residual), product(op.matrix, op.bias, at(op.input)), std::plus());
+  }
+
+  void operator()(const Normalize& op) { at(op.values) = normed(at(op.values), op.norm); }
+
+  void operator()(const Experts& op) {
+    const Values input = normed(at(op.residual), op.norm);
+    const Values logits = product(op.router, {}, input);
+    for (size_t t = 0; t < input.size(); ++t) {
+      Row& residual = at(op.residual)[t];
+      const auto add = [&](const Experts::FeedForward& matrices, int expert, double weight) {
+        const Row output = scaled(feed_forward(matrices, expert, input[t]), weight);
+        std::ranges::transform(residual, output, residual.begin(), std::plus());
+      };
+      const Row scores = expert_scores(op.scoring, logits[t]);
+      const std::vector<int> chosen = chosen_experts(op, scores);
+      double total = 0;
+      for (const int expert : chosen) total += scores[expert];
+      for (const int expert : chosen)
+        add(op.routed, expert, scores[expert] / std::max<double>(total, kSmallestWeightSum));
+      if (op.shared) add(op.shared->expert, 0, sigmoid(product(op.shared->router, {}, {input[t]})[0][0]));
+    }
   }
 
   void operator()(const SelectOutputs& op) { at(op.output) = at(op.input); }
@@ -133,17 +165,45 @@ class Reference {
     return values;
   }
 
-  Values product(Weight matrix, std::optional<Weight> bias, const Values& input) const {
-    const Tensor& tensor = program_[matrix];
-    const auto weights = tensor.to_floats();
-    const auto offsets = bias ? program_[*bias].to_floats() : std::vector<float>(tensor.rows());
-    Values output(input.size(), Row(offsets.begin(), offsets.end()));
-    for (size_t t = 0; t < input.size(); ++t) {
-      for (size_t r = 0; r < offsets.size(); ++r) {
-        output[t][r] += std::inner_product(input[t].begin(), input[t].end(), &weights[r * tensor.columns()], 0.0);
+  Values product(const Experts::Matrices& matrices, int expert, const Values& input) const {
+    const Tensor& tensor = program_[matrices.weight];
+    const auto scales = program_.scale_of(matrices.weight);
+    const double scale = scales ? program_[*scales].to_floats()[expert] : 1;
+    std::vector<float> weights(tensor.columns());
+    Values output(input.size(), Row(matrices.rows));
+    for (int r = 0; r < matrices.rows; ++r) {
+      const size_t row = matrices.first_row + static_cast<size_t>(expert) * matrices.stride + r;
+      format_of(tensor.type).dequantize(&tensor.data[row * tensor.row_bytes()], weights);
+      for (size_t t = 0; t < input.size(); ++t) {
+        output[t][r] = scale * std::inner_product(input[t].begin(), input[t].end(), weights.begin(), 0.0);
       }
     }
     return output;
+  }
+
+  Values product(Weight matrix, std::optional<Weight> bias, const Values& input) const {
+    Values output = product({.weight = matrix, .rows = static_cast<int>(program_[matrix].rows())}, 0, input);
+    if (!bias) return output;
+    const auto offsets = program_[*bias].to_floats();
+    for (Row& row : output) std::ranges::transform(row, offsets, row.begin(), std::plus());
+    return output;
+  }
+
+  Row feed_forward(const Experts::FeedForward& matrices, int expert, const Row& input) const {
+    Values hidden = product(matrices.gate, expert, {input});
+    combine(hidden, product(matrices.up, expert, {input}), gated);
+    return product(matrices.down, expert, hidden)[0];
+  }
+
+  std::vector<int> chosen_experts(const Experts& op, Row scores) const {
+    if (op.selection_bias) {
+      std::ranges::transform(scores, program_[*op.selection_bias].to_floats(), scores.begin(), std::plus());
+    }
+    std::vector<int> experts(op.count);
+    std::iota(experts.begin(), experts.end(), 0);
+    std::ranges::stable_sort(experts, std::greater(), [&](int expert) { return scores[expert]; });
+    experts.resize(op.used);
+    return experts;
   }
 
   Row positioned(Row head, const std::optional<Norm>& norm, size_t position) const {

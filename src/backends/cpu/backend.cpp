@@ -62,6 +62,17 @@ Backend::Step Backend::prepare(const ops::Embed& op) {
   };
 }
 
+Backend::Step Backend::prepare(const ops::Normalize& op) {
+  const size_t width = program_[op.values].width;
+  return
+      [this, width, norm = PreparedNorm(workspace_, op.norm), values = buffer(op.values), &rows = rows_of(op.values)] {
+        workspace_.pool().run(
+            rows.count, [&](int row, int) { norm.apply(workspace_.kernels(), {values[row], width}, values[row]); });
+      };
+}
+
+Backend::Step Backend::prepare(const ops::Experts& /*op*/) { throw Error("the CPU does not run experts"); }
+
 Backend::Step Backend::prepare(const ops::SelectOutputs& op) {
   return [this, input = buffer(op.input), output = buffer(op.output), width = program_[op.input].width] {
     for (const Run& run : outputs_.runs) {

@@ -36,6 +36,8 @@ class Backend {
   using Step = std::function<void()>;
 
   Step prepare(const ops::Embed& op);
+  Step prepare(const ops::Normalize& op);
+  Step prepare(const ops::Experts& op);
   Step prepare(const ops::SelectOutputs& op);
   Step prepare(const ops::CacheKeysValues& op);
   Step prepare(const ops::Attend& op);
