@@ -28,8 +28,6 @@ CacheType parse_cache_type(std::string_view value) {
 
 }  // namespace
 
-std::string_view name_of(CacheType type) { return std::array{"i16", "f16", "f32"}[static_cast<int>(type)]; }
-
 Flag ComputeOptions::threads_flag() {
   return {"-t,--threads", "N", "LLAMA_ARG_THREADS", "default: one for each physical core",
           [this](std::string_view value) { cpu.threads = static_cast<int>(parse_integer(value, -1, kMostThreads)); }};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/flags.h"
+#include "ops/cache_format.h"
 #include "runtime/cpu_runner.h"
 
 namespace brasa {
@@ -19,7 +20,5 @@ struct ComputeOptions {
   int batch = 2048;
   int micro_batch = 512;
 };
-
-std::string_view name_of(CacheType type);
 
 }  // namespace brasa

@@ -12,11 +12,18 @@ struct Capacity {
   int states = 0;  // 0 for a model without recurrent layers
 };
 
-// How the attention cache stores a key or a value.
+// How the attention cache stores a key or a value. ops/cache_format.h has each type's facts.
 enum class CacheType {
   kI16,  // 16-bit integers and a scale: as large and as precise as kF16, and faster
   kF16,
   kF32,
+  kBF16,
+  kQ8_0,
+  kQ5_1,
+  kQ5_0,
+  kQ4_1,
+  kQ4_0,
+  kIQ4_NL,
 };
 
 struct CacheTypes {
