@@ -29,6 +29,7 @@ struct EngineSettings {
 struct Generation {
   std::vector<Token> prompt;  // at least one token, each within the vocabulary, and fewer than the context holds
   SamplingSettings sampling;
+  ConstraintFactory constraint;    // called once, on the submitter's thread
   std::optional<int> max_tokens;   // when absent, until an end token or the end of the context
   bool ignore_end_tokens = false;  // they are never sampled
   bool reuse_cache = true;

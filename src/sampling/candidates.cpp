@@ -37,14 +37,35 @@ void Candidates::reset(std::span<const float> logits) {
   sorted_ = 0;
 }
 
+void Candidates::reset(std::span<const float> logits, const TokenMask& allowed) {
+  masked_logits_.assign(logits.size(), kImpossible);
+  bool any_possible = false;
+  for (Token token = 0; token < logits.size(); ++token) {
+    if (!allowed.contains(token)) continue;
+    masked_logits_[token] = logits[token];
+    any_possible = any_possible || (logits[token] != kImpossible && !banned_[token]);
+  }
+  reset(masked_logits_);
+  if (any_possible) return;
+
+  list_.clear();
+  for (Token token = 0; token < logits.size(); ++token) {
+    if (allowed.contains(token))
+      list_.push_back({.token = token, .logit = std::isfinite(logits[token]) ? logits[token] : 0});
+  }
+  if (list_.empty()) throw Error("no token of the vocabulary can continue the grammar");
+  is_listed_ = true;
+}
+
 void Candidates::keep_likeliest(size_t count) {
   if (!is_listed_) is_listed_ = select_likeliest(count);
   sort(count);
   keep(0, count);
 }
 
-// Lists a few tokens among which are the `count` likeliest; false if there are not that many possible ones. The
-// threshold is the logit to beat among the tokens seen so far, and it soon rises so high that few blocks reach it.
+// Lists a few tokens among which are the `count` likeliest; false if there are not that many possible ones, unless
+// a mask is why. The threshold is the logit to beat among the tokens seen so far, and it soon rises so high that few
+// blocks reach it.
 bool Candidates::select_likeliest(size_t count) {
   list_.clear();
   float threshold = kImpossible;
@@ -66,7 +87,7 @@ bool Candidates::select_likeliest(size_t count) {
   for (const auto& [token, logit] : changed_) {
     if (logit != kImpossible && logit >= threshold) list_.push_back({.token = token, .logit = logit});
   }
-  return list_.size() >= count;
+  return !list_.empty() && (list_.size() >= count || logits_.data() == masked_logits_.data());
 }
 
 std::span<Candidate> Candidates::list() {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/token.h"
+#include "sampling/constraint.h"
 
 namespace brasa {
 
@@ -35,6 +36,8 @@ class Candidates {
   void ban(Token token) { banned_[token] = true; }
   // The logits must outlive the step.
   void reset(std::span<const float> logits);
+  // The same, with only the tokens of the mask. Bans give way if they would leave none.
+  void reset(std::span<const float> logits, const TokenMask& allowed);
 
   // Gives each of these tokens the logit `change(logit, value)`. What is finite stays finite, and nothing else changes.
   template <class Value, class Change>
@@ -60,6 +63,7 @@ class Candidates {
 
   std::vector<bool> banned_;
   std::span<const float> logits_;
+  std::vector<float> masked_logits_;
   TokenMap<float> changed_;  // until the list is written
   bool is_listed_ = false;
   std::vector<Candidate> list_;

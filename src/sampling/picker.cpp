@@ -38,8 +38,8 @@ size_t count_by_surprise(Candidates& candidates, float max_surprise) {
 Picker::Picker(const SamplingSettings& settings, uint32_t seed)
     : settings_(settings),
       random_(seed),
-      max_surprise_(2 * settings.mirostat_tau),
-      mean_probability_(settings.adaptive_target) {}
+      history_{.max_surprise = 2 * settings.mirostat_tau, .mean_probability = settings.adaptive_target},
+      pending_(history_) {}
 
 Candidate Picker::pick(Candidates& candidates) {
   const bool is_adaptive =
@@ -70,12 +70,12 @@ size_t Picker::draw(Candidates& candidates) {
 }
 
 size_t Picker::draw_with_mirostat(Candidates& candidates) {
-  candidates.keep_likeliest(settings_.mirostat == 1 ? count_by_zipf_law(candidates, max_surprise_)
-                                                    : count_by_surprise(candidates, max_surprise_));
+  candidates.keep_likeliest(settings_.mirostat == 1 ? count_by_zipf_law(candidates, history_.max_surprise)
+                                                    : count_by_surprise(candidates, history_.max_surprise));
   candidates.softmax();
   const size_t index = draw(candidates);
   const float surprise = -std::log2(candidates.list()[index].probability);
-  max_surprise_ -= settings_.mirostat_eta * (surprise - settings_.mirostat_tau);
+  pending_.max_surprise = history_.max_surprise - settings_.mirostat_eta * (surprise - settings_.mirostat_tau);
   return index;
 }
 
@@ -83,7 +83,7 @@ size_t Picker::draw_with_mirostat(Candidates& candidates) {
 size_t Picker::draw_with_adaptive_p(Candidates& candidates) {
   constexpr float kWidth = 0.3F;
   constexpr float kSharpness = 10;
-  const float wanted = std::clamp(2 * settings_.adaptive_target - mean_probability_, 0.0F, 1.0F);
+  const float wanted = std::clamp(2 * settings_.adaptive_target - history_.mean_probability, 0.0F, 1.0F);
   candidates.softmax();
   for (Candidate& candidate : candidates.reorder()) {
     if (candidate.logit == kImpossible) continue;
@@ -91,7 +91,8 @@ size_t Picker::draw_with_adaptive_p(Candidates& candidates) {
     candidate.logit = -kSharpness * distance * distance / (1 + distance);
   }
   const size_t index = draw(candidates);
-  mean_probability_ = std::lerp(candidates.list()[index].probability, mean_probability_, settings_.adaptive_decay);
+  pending_.mean_probability =
+      std::lerp(candidates.list()[index].probability, history_.mean_probability, settings_.adaptive_decay);
   return index;
 }
 

@@ -17,16 +17,23 @@ class Picker {
 
   // Leaves the candidates as the draw saw them.
   Candidate pick(Candidates& candidates);
+  // Learns from the latest pick. One that is refused teaches nothing.
+  void commit() { history_ = pending_; }
 
  private:
+  struct History {
+    float max_surprise;      // Mirostat's mu, in bits
+    float mean_probability;  // a moving average over the tokens that adaptive-p drew
+  };
+
   size_t draw(Candidates& candidates);
   size_t draw_with_mirostat(Candidates& candidates);
   size_t draw_with_adaptive_p(Candidates& candidates);
 
   const SamplingSettings& settings_;
   std::mt19937 random_;
-  float max_surprise_;      // Mirostat's mu, in bits
-  float mean_probability_;  // a moving average over the tokens that adaptive-p drew
+  History history_;
+  History pending_;  // with the latest pick
 };
 
 }  // namespace brasa

@@ -107,7 +107,8 @@ Sample describe(Token token, float logit, Candidates& candidates, const LogSoftm
 
 class Sampler::Chain {
  public:
-  Chain(const SamplingSettings& settings, int vocabulary_size, std::span<const Token> prompt)
+  Chain(const SamplingSettings& settings, int vocabulary_size, std::span<const Token> prompt,
+        std::unique_ptr<Constraint> constraint)
       : settings_(within_ranges(settings)),
         stages_(plan_stages(settings_)),
         seed_(choose_seed(settings.seed)),
@@ -115,7 +116,9 @@ class Sampler::Chain {
         picker_(settings_, seed_),
         repetition_(settings_, prompt),
         candidates_(vocabulary_size),
-        raw_candidates_(vocabulary_size) {
+        raw_candidates_(vocabulary_size),
+        constraint_(std::move(constraint)),
+        allowed_(constraint_ ? vocabulary_size : 0) {
     const auto check = [&](std::string_view field, Token token) {
       if (token < 0 || token >= vocabulary_size) {
         throw Error("{}: token {} is outside the vocabulary of {} tokens", field, token, vocabulary_size);
@@ -136,9 +139,16 @@ class Sampler::Chain {
 
   Sample sample(std::span<const float> logits) {
     candidates_.reset(logits);
-    candidates_.adjust(biases_, std::plus());
-    for (const SamplingStage stage : stages_) apply(stage);
-    const Candidate pick = picker_.pick(candidates_);
+    Candidate pick = run_stages();
+    if (constraint_) {
+      if (!constraint_->allows(pick.token)) {
+        constraint_->fill_mask(allowed_);
+        candidates_.reset(logits, allowed_);
+        pick = run_stages();
+      }
+      constraint_->accept(pick.token);
+    }
+    picker_.commit();
     repetition_.record(pick.token);
 
     if (!settings_.logprobs && settings_.n_probs == 0) return {.token = pick.token};
@@ -151,6 +161,12 @@ class Sampler::Chain {
   }
 
  private:
+  Candidate run_stages() {
+    candidates_.adjust(biases_, std::plus());
+    for (const SamplingStage stage : stages_) apply(stage);
+    return picker_.pick(candidates_);
+  }
+
   void apply(SamplingStage stage) {
     const SamplingSettings& s = settings_;
     switch (stage) {
@@ -187,10 +203,13 @@ class Sampler::Chain {
   Repetition repetition_;
   Candidates candidates_;
   Candidates raw_candidates_;  // without bans, for reporting
+  std::unique_ptr<Constraint> constraint_;
+  TokenMask allowed_;
 };
 
-Sampler::Sampler(const SamplingSettings& settings, int vocabulary_size, std::span<const Token> prompt)
-    : chain_(std::make_unique<Chain>(settings, vocabulary_size, prompt)) {}
+Sampler::Sampler(const SamplingSettings& settings, int vocabulary_size, std::span<const Token> prompt,
+                 std::unique_ptr<Constraint> constraint)
+    : chain_(std::make_unique<Chain>(settings, vocabulary_size, prompt, std::move(constraint))) {}
 Sampler::Sampler(Sampler&&) noexcept = default;
 Sampler& Sampler::operator=(Sampler&&) noexcept = default;
 Sampler::~Sampler() = default;

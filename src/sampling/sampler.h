@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/token.h"
+#include "sampling/constraint.h"
 #include "sampling/settings.h"
 
 namespace brasa {
@@ -25,13 +26,17 @@ struct Sample {
 class Sampler {
  public:
   // The prompt starts the history that penalties look at. Throws an Error for a bias outside the vocabulary.
-  Sampler(const SamplingSettings& settings, int vocabulary_size, std::span<const Token> prompt);
+  Sampler(const SamplingSettings& settings, int vocabulary_size, std::span<const Token> prompt,
+          std::unique_ptr<Constraint> constraint = nullptr);
   Sampler(Sampler&&) noexcept;
   Sampler& operator=(Sampler&&) noexcept;
   ~Sampler();
 
   // Picks from one logit per token of the vocabulary, and adds the pick to the history. Throws an Error if a logit is
   // NaN or +infinity, or if no token is possible.
+  //
+  // A pick that the constraint refuses is made again from the tokens that it allows. If those are all banned, the
+  // constraint wins.
   Sample sample(std::span<const float> logits);
 
  private:
