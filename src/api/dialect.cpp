@@ -110,6 +110,8 @@ class Responder : public std::enable_shared_from_this<Responder> {
     if (++finished_ == choices_.size()) conclude();
   }
 
+  void on(const Choice& /*choice*/, const auto& /*event*/) {}  // plain text has no reasoning or calls
+
   void fail(int status, std::string_view message) {
     if (!failure_) failure_ = Failure{.status = status, .body = serialize(error_json(status, message))};
   }
