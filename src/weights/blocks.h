@@ -9,7 +9,7 @@
 // The quantized formats, laid out as GGUF stores them. Each has
 //   kCoding               the size of the block and its groups, and the range of its codes
 //   unpack(codes, grids)  writes one code for each weight and one grid for each group
-//   quantize(values)      fills a zeroed block
+//   quantize(values)      fills a zeroed block, if Brasa writes the format
 
 namespace brasa {
 
@@ -27,6 +27,11 @@ void unpack_nibbles(const uint8_t* bytes, int8_t* codes) {
 // Bit i, counted from the lowest of the first byte, is bit 4 of code i.
 inline void unpack_fifth_bits(const uint8_t* bytes, int8_t* codes) {
   for (int i = 0; i < 32; ++i) codes[i] |= (bytes[i / 8] >> (i % 8) & 1) << 4;
+}
+
+// Code `index` of 256. Each half of the block has 32 bytes, and bit pair r of byte i belongs to its code 32 r + i.
+inline int bit_pair(const uint8_t* bytes, int index) {
+  return bytes[index / 128 * 32 + index % 32] >> (index / 32 % 4 * 2) & 3;
 }
 
 }  // namespace block_bits
@@ -61,6 +66,19 @@ struct BlockQ4_0 {
   void quantize(const float* values);
 };
 
+struct BlockQ4_1 {
+  static constexpr Coding kCoding = {.weights = 32, .group_weights = 32, .lowest = 0, .highest = 15};
+
+  Half scale;
+  Half offset;
+  uint8_t nibbles[16];
+
+  void unpack(int8_t* codes, Grid* grids) const {
+    block_bits::unpack_nibbles<16>(nibbles, codes);
+    grids[0] = {.scale = static_cast<float>(scale), .offset = static_cast<float>(offset)};
+  }
+};
+
 struct BlockQ5_0 {
   static constexpr Coding kCoding = {.weights = 32, .group_weights = 32, .lowest = -16, .highest = 15};
 
@@ -91,6 +109,45 @@ struct BlockQ5_1 {
     grids[0] = {.scale = static_cast<float>(scale), .offset = static_cast<float>(offset)};
   }
   void quantize(const float* values);
+};
+
+struct BlockQ2_K {
+  static constexpr Coding kCoding = {.weights = 256, .group_weights = 16, .lowest = 0, .highest = 3};
+
+  uint8_t groups[16];  // the scale in the low nibble, the min in the high
+  uint8_t bit_pairs[64];
+  Half scale;
+  Half min;
+
+  void unpack(int8_t* codes, Grid* grids) const {
+    for (int i = 0; i < 256; ++i) codes[i] = block_bits::bit_pair(bit_pairs, i);
+    for (int group = 0; group < 16; ++group) {
+      grids[group] = {.scale = static_cast<float>(scale) * (groups[group] & 15),
+                      .offset = -(static_cast<float>(min) * (groups[group] >> 4))};
+    }
+  }
+};
+
+struct BlockQ3_K {
+  static constexpr Coding kCoding = {.weights = 256, .group_weights = 16, .lowest = -4, .highest = 3};
+
+  uint8_t third_bits[32];  // of code + 4; bit r of byte i belongs to code 32 r + i
+  uint8_t bit_pairs[64];
+  uint8_t scale_nibbles[8];   // of group scale + 32
+  uint8_t scale_top_bits[4];  // bit pair r of byte i belongs to group 4 r + i
+  Half scale;
+
+  void unpack(int8_t* codes, Grid* grids) const {
+    for (int i = 0; i < 256; ++i) {
+      codes[i] = (block_bits::bit_pair(bit_pairs, i) | (third_bits[i % 32] >> (i / 32) & 1) << 2) + kCoding.lowest;
+    }
+    int8_t low[16];
+    block_bits::unpack_nibbles<8>(scale_nibbles, low);
+    for (int group = 0; group < 16; ++group) {
+      const int group_scale = low[group] | (scale_top_bits[group % 4] >> (group / 4 * 2) & 3) << 4;
+      grids[group] = {.scale = static_cast<float>(scale) * (group_scale - 32)};
+    }
+  }
 };
 
 // The eight grids of a Q4_K or Q5_K block: value = scale * group_scale * code - min * group_min.
@@ -172,6 +229,7 @@ struct BlockQ6_K {
 // NOLINTEND(readability-identifier-naming)
 
 static_assert(sizeof(BlockQ8_0) == 34 && sizeof(BlockQ4_0) == 18 && sizeof(BlockQ5_0) == 22 && sizeof(BlockQ5_1) == 24);
+static_assert(sizeof(BlockQ4_1) == 20 && sizeof(BlockQ2_K) == 84 && sizeof(BlockQ3_K) == 110);
 static_assert(sizeof(BlockQ4_K) == 144 && sizeof(BlockQ5_K) == 176 && sizeof(BlockQ6_K) == 210);
 
 }  // namespace brasa

@@ -13,13 +13,10 @@ constexpr size_t kMaxNameBytes = 1024;
 constexpr size_t kMaxRank = 4;
 constexpr int64_t kMaxTensorWeights = int64_t{1} << 40;
 
-// Types that published files hold and Brasa does not run.
+// Types that are not for weights, that llama.cpp has dropped, or that belong to ik_llama.cpp.
 constexpr std::pair<uint32_t, std::string_view> kOtherTypes[] = {
-    {3, "Q4_1"},     {9, "Q8_1"},      {10, "Q2_K"},     {11, "Q3_K"},     {15, "Q8_K"},    {16, "IQ2_XXS"},
-    {17, "IQ2_XS"},  {18, "IQ3_XXS"},  {19, "IQ1_S"},    {20, "IQ4_NL"},   {21, "IQ3_S"},   {22, "IQ2_S"},
-    {23, "IQ4_XS"},  {24, "I8"},       {25, "I16"},      {26, "I32"},      {27, "I64"},     {28, "F64"},
-    {29, "IQ1_M"},   {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"}, {34, "TQ1_0"},   {35, "TQ2_0"},
-    {39, "MXFP4"},   {40, "NVFP4"},    {41, "Q1_0"},     {42, "Q2_0"},     {133, "Q6_0"},   {134, "IQ1_BN"},
+    {9, "Q8_1"},     {15, "Q8_K"},     {24, "I8"},       {25, "I16"},      {26, "I32"},     {27, "I64"},
+    {28, "F64"},     {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"}, {33, "Q4_0_8_8"}, {133, "Q6_0"},   {134, "IQ1_BN"},
     {135, "IQ2_BN"}, {137, "IQ2_K"},   {138, "IQ3_K"},   {139, "IQ4_K"},   {140, "IQ5_K"},  {141, "IQ6_K"},
     {144, "IQ4_KS"}, {145, "IQ2_KS"},  {146, "IQ4_KSS"}, {151, "Q8_KV"},   {152, "IQ5_KS"}, {153, "IQ2_KT"},
     {154, "IQ3_KT"}, {155, "IQ4_KT"},  {156, "IQ3_KS"},  {157, "IQ2_KL"},  {158, "IQ1_KT"},

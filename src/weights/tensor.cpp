@@ -8,6 +8,8 @@
 #include "base/error.h"
 #include "base/half.h"
 #include "weights/blocks.h"
+#include "weights/codebook_blocks.h"
+#include "weights/ternary_blocks.h"
 #include "weights/vector_clones.h"
 
 namespace brasa {
@@ -68,7 +70,9 @@ void quantize_blocks(std::span<const float> values, std::byte* blocks) {
 
 template <class Block>
 constexpr WeightFormat block_format(WeightType type, std::string_view name) {
-  return {type, name, Block::kCoding.weights, sizeof(Block), dequantize_blocks<Block>, quantize_blocks<Block>};
+  WeightFormat format = {type, name, Block::kCoding.weights, sizeof(Block), dequantize_blocks<Block>, nullptr};
+  if constexpr (requires { &Block::quantize; }) format.quantize = quantize_blocks<Block>;
+  return format;
 }
 
 // NOLINTBEGIN(modernize-use-designated-initializers): a table
@@ -78,11 +82,29 @@ constexpr WeightFormat kFormats[] = {
     {WeightType::kBF16, "BF16", 1, 2, dequantize_bf16, quantize_bf16},
     block_format<BlockQ8_0>(WeightType::kQ8_0, "Q8_0"),
     block_format<BlockQ4_0>(WeightType::kQ4_0, "Q4_0"),
+    block_format<BlockQ4_1>(WeightType::kQ4_1, "Q4_1"),
     block_format<BlockQ5_0>(WeightType::kQ5_0, "Q5_0"),
     block_format<BlockQ5_1>(WeightType::kQ5_1, "Q5_1"),
+    block_format<BlockQ2_K>(WeightType::kQ2_K, "Q2_K"),
+    block_format<BlockQ3_K>(WeightType::kQ3_K, "Q3_K"),
     block_format<BlockQ4_K>(WeightType::kQ4_K, "Q4_K"),
     block_format<BlockQ5_K>(WeightType::kQ5_K, "Q5_K"),
     block_format<BlockQ6_K>(WeightType::kQ6_K, "Q6_K"),
+    block_format<BlockIQ1_S>(WeightType::kIQ1_S, "IQ1_S"),
+    block_format<BlockIQ1_M>(WeightType::kIQ1_M, "IQ1_M"),
+    block_format<BlockIQ2_XXS>(WeightType::kIQ2_XXS, "IQ2_XXS"),
+    block_format<BlockIQ2_XS>(WeightType::kIQ2_XS, "IQ2_XS"),
+    block_format<BlockIQ2_S>(WeightType::kIQ2_S, "IQ2_S"),
+    block_format<BlockIQ3_XXS>(WeightType::kIQ3_XXS, "IQ3_XXS"),
+    block_format<BlockIQ3_S>(WeightType::kIQ3_S, "IQ3_S"),
+    block_format<BlockIQ4_NL>(WeightType::kIQ4_NL, "IQ4_NL"),
+    block_format<BlockIQ4_XS>(WeightType::kIQ4_XS, "IQ4_XS"),
+    block_format<BlockMXFP4>(WeightType::kMXFP4, "MXFP4"),
+    block_format<BlockNVFP4>(WeightType::kNVFP4, "NVFP4"),
+    block_format<BlockTQ1_0>(WeightType::kTQ1_0, "TQ1_0"),
+    block_format<BlockTQ2_0>(WeightType::kTQ2_0, "TQ2_0"),
+    block_format<BlockQ1_0>(WeightType::kQ1_0, "Q1_0"),
+    block_format<BlockQ2_0>(WeightType::kQ2_0, "Q2_0"),
 };
 // NOLINTEND(modernize-use-designated-initializers)
 
