@@ -42,6 +42,9 @@ std::string StopFilter::push(std::string_view text) {
   return safe;
 }
 
-std::string StopFilter::finish() { return std::exchange(withheld_, {}); }
+std::string StopFilter::finish() {
+  for (Pattern& pattern : patterns_) pattern.matched = 0;
+  return std::exchange(withheld_, {});
+}
 
 }  // namespace brasa

@@ -22,7 +22,7 @@ class StopFilter {
 
   // The text that is now known not to be part of a stop string. After a match there is no more.
   std::string push(std::string_view text);
-  // The text that was withheld because a stop string might have begun in it.
+  // The text that was withheld because a stop string might have begun in it. What is pushed next starts afresh.
   std::string finish();
 
   const std::optional<std::string>& match() const { return match_; }
