@@ -19,6 +19,9 @@ class Mapping {
 
   // Gives a mapping of zeros its memory now.
   void commit() const;
+  // Replaces the pages of `range` with a private copy of what they map, on huge pages where the system has them.
+  // Addresses stay valid, and no other thread may read them meanwhile. `path` is the mapped file's.
+  void detach(std::span<const std::byte> range, const std::filesystem::path& path) const;
 
   std::span<const std::byte> bytes() const { return {start_.get(), start_.get_deleter().size}; }
   template <class T = std::byte>
@@ -39,9 +42,15 @@ class Mapping {
 // Reads mapped bytes into memory now, so that their first use does not wait for the disk.
 void make_resident(std::span<const std::byte> bytes);
 
+// Starts to read mapped bytes from the disk, and does not wait for them.
+void start_paging_in(std::span<const std::byte> bytes);
+// Reads bytes into memory and keeps them there. False, with errno set, if the system refuses.
+bool lock_in_memory(std::span<const std::byte> bytes);
+
 // Bytes of this process that are in memory.
 size_t resident_memory();
-// Bytes that this process could use without swapping, within the limit of its control group.
-size_t available_memory();
+// Bytes that this process could use without swapping, within the limits of its control groups. `root` holds proc/ and
+// sys/.
+size_t available_memory(const std::filesystem::path& root = "/");
 
 }  // namespace brasa

@@ -22,9 +22,9 @@ using Provide = std::function<void(const std::vector<std::string>& paths)>;
 // downloading differ only in `provide`, so they cannot disagree on what a whole model is.
 fs::path gather(const HubModel& model, const Listing& listing, const fs::path& snapshot, const Provide& provide,
                 const ConfigCheck& check_config) {
-  if (const auto gguf = choose_gguf(model, listing)) {
-    provide({*gguf});
-    return snapshot / *gguf;
+  if (const std::vector<std::string> parts = choose_gguf(model, listing); !parts.empty()) {
+    provide(parts);
+    return snapshot / parts.front();
   }
   provide({kConfigFile});
   if (check_config) check_config(snapshot / kConfigFile);

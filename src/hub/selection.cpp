@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <set>
 
 #include "base/error.h"
+#include "base/split_name.h"
 #include "hub/text.h"
 
 namespace brasa {
@@ -22,13 +24,6 @@ bool is_model_gguf(std::string_view path) {
          !to_upper(path).starts_with("MTP/") && std::ranges::none_of(kDraftMarks, [&](const char* mark) {
            return contains(name, mark) || capitals.starts_with(to_upper(mark));
          });
-}
-
-// Whether the name ends as "-00001-of-00003.gguf" does.
-bool is_split(std::string_view path) {
-  std::string shape = to_upper(path);
-  std::ranges::replace_if(shape, is_digit, '0');
-  return shape.ends_with("-00000-OF-00000.GGUF") && !to_upper(path).ends_with("-OF-00001.GGUF");
 }
 
 bool starts_word(std::string_view text, size_t at) { return at == 0 || !is_alphanumeric(text[at - 1]); }
@@ -109,7 +104,7 @@ std::set<std::string> weight_formats(const std::vector<std::string>& paths) {
 
 }  // namespace
 
-std::optional<std::string> choose_gguf(const HubModel& model, const Listing& listing) {
+std::vector<std::string> choose_gguf(const HubModel& model, const Listing& listing) {
   std::vector<std::string> paths;
   for (const auto& [path, file] : listing) {
     if (is_model_gguf(path)) paths.push_back(path);
@@ -118,8 +113,11 @@ std::optional<std::string> choose_gguf(const HubModel& model, const Listing& lis
     throw Error("{} has no file {}; it has {}", model.repository, model.file, join({paths.begin(), paths.end()}));
   }
   if (auto chosen = model.file.empty() ? find_quantization(paths, model.quantization) : model.file) {
-    if (is_split(*chosen)) throw Error("{} is one part of a split GGUF, which Brasa cannot load", *chosen);
-    return chosen;
+    std::vector<std::string> parts = split_parts(*chosen);
+    for (const std::string& part : parts) {
+      if (!listing.contains(part)) throw Error("{} lacks {}, a part of the model", model.repository, part);
+    }
+    return parts;
   }
   if (listing.contains(kConfigFile) && (listing.contains(kWeightsFile) || listing.contains(kIndexFile))) return {};
   if (paths.empty()) throw Error("{} holds neither a GGUF model nor a safetensors checkpoint", model.repository);

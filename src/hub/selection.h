@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,9 +16,9 @@ constexpr const char* kTokenizerConfigFile = "tokenizer_config.json";
 constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kIndexFile = "model.safetensors.index.json";
 
-// The GGUF file that `model` means, or nothing if the repository offers a safetensors checkpoint instead. If it has
-// neither, the Error tells what it does have.
-std::optional<std::string> choose_gguf(const HubModel& model, const Listing& listing);
+// The GGUF file that `model` means, or all parts of a split one in order, or nothing if the repository offers a
+// safetensors checkpoint instead. If it has neither, the Error tells what it does have.
+std::vector<std::string> choose_gguf(const HubModel& model, const Listing& listing);
 
 // The files that converting a checkpoint reads, apart from the weights and their index.
 std::vector<std::string> checkpoint_files(const HubModel& model, const Listing& listing);

@@ -16,18 +16,12 @@ namespace brasa {
 namespace {
 
 const Family& family_of(const JsonValue& config) {
-  const JsonValue quantization = config["quantization_config"].or_else(config["text_config"]["quantization_config"]);
-  if (quantization) {
-    const JsonValue method = quantization["quant_method"];
-    throw Error("the checkpoint is already quantized ({}); use the F32, F16 or BF16 original, or a GGUF file",
-                method ? method.text() : "quantization_config");
-  }
   const std::vector<JsonValue> architectures = config["architectures"].items();
   if (architectures.empty()) config["architectures"].refuse("a list that names the model's class");
   return family_of_architecture(architectures.front().text());
 }
 
-Conversion apply_rules(const Family& family, const JsonValue& config, std::span<const Tensor> tensors) {
+Conversion apply_rules(const Family& family, const JsonValue& config, std::span<const CheckpointTensor> tensors) {
   Conversion conversion(family.name, config, tensors);
   family.convert(conversion);
   return conversion;
@@ -60,9 +54,9 @@ void convert(const std::filesystem::path& folder, const std::filesystem::path& o
   const Family& family = family_of(config);
 
   std::vector<SafetensorsFile> files;
-  std::vector<Tensor> stored;
+  std::vector<CheckpointTensor> stored;
   for (const std::string& file_name : weight_file_names(folder)) {
-    const std::span<const Tensor> tensors = files.emplace_back(folder / file_name).tensors();
+    const std::span<const CheckpointTensor> tensors = files.emplace_back(folder / file_name).tensors();
     stored.insert(stored.end(), tensors.begin(), tensors.end());
   }
   const Conversion conversion = apply_rules(family, config, stored);
@@ -77,7 +71,7 @@ void convert(const std::filesystem::path& folder, const std::filesystem::path& o
     renamed.push_back(planned.tensor);
     sources.push_back(
         {planned.tensor.name, planned.tensor.shape, [&planned](int64_t first_row, std::span<float> values) {
-           read_edited_rows(planned.tensor, planned.edit, first_row, values);
+           read_edited_rows(planned.source, planned.edit, first_row, values);
          }});
   }
   // The checks that loading the result would make. They also show that each edit fits its tensor.

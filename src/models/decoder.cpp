@@ -29,6 +29,15 @@ ops::AttentionShape read_attention_shape(const Hyperparameters& hyperparameters,
   return {.heads = heads, .kv_heads = kv_heads, .head_size = head_size};
 }
 
+ops::Experts::Scoring read_scoring(const Hyperparameters& hyperparameters, ops::Experts::Scoring usual) {
+  const int64_t function = hyperparameters.find<int64_t>("expert_gating_func").value_or(0);
+  if (function == 0) return usual;
+  if (function == kSoftmaxGating) return ops::Experts::Scoring::kSoftmax;
+  if (function == kSigmoidGating) return ops::Experts::Scoring::kSigmoid;
+  throw Error("{} is {}, but only {} (softmax) and {} (sigmoid) are supported",
+              hyperparameters.key("expert_gating_func"), function, kSoftmaxGating, kSigmoidGating);
+}
+
 }  // namespace
 
 Decoder::Decoder(const Metadata& metadata, std::span<const Tensor> tensors)
@@ -79,26 +88,36 @@ void Decoder::attention(int layer, Attention options) {
   builder_.split(in_block(layer, "attn_qkv"), width_, parts);
   const auto project = [this](const ProgramBuilder::Part& part) { return projection(part.name, part.outputs); };
   const auto head_norm = [&](std::string_view name) {
-    return options.head_norms ? std::optional(norm(in_block(layer, name), shape.head_size)) : std::nullopt;
+    if (options.norms != QueryKeyNorm::kByHead) return std::optional<ops::Norm>();
+    return std::optional(norm(in_block(layer, name), shape.head_size));
+  };
+  const auto norm_across_heads = [&](ops::Activation values, std::string_view name) {
+    if (options.norms != QueryKeyNorm::kAcrossHeads) return;
+    builder_.add(
+        ops::Normalize{.values = values, .norm = norm(in_block(layer, name), builder_.program()[values].width)});
   };
 
   const ops::Norm input_norm = norm(in_block(layer, "attn_norm"), width_);
   const ops::Project::Target keys = project(parts[1]);
   const ops::Project::Target values = project(parts[2]);
-  const ops::CacheKeysValues cache{
-      .layer = cache_layer, .keys = keys.output, .values = values.output, .key_norm = head_norm("attn_k_norm")};
+  const auto cache = [&] {
+    norm_across_heads(keys.output, "attn_k_norm");
+    builder_.add(ops::CacheKeysValues{
+        .layer = cache_layer, .keys = keys.output, .values = values.output, .key_norm = head_norm("attn_k_norm")});
+  };
   ops::Project::Target queries{};
   if (layer + 1 == layers_) {
     builder_.add(ops::Project{.input = residual_, .norm = input_norm, .targets = {keys, values}});
-    builder_.add(cache);
+    cache();
     select_outputs();
     queries = project(parts[0]);
     builder_.add(ops::Project{.input = residual_, .norm = input_norm, .targets = {queries}});
   } else {
     queries = project(parts[0]);
     builder_.add(ops::Project{.input = residual_, .norm = input_norm, .targets = {queries, keys, values}});
-    builder_.add(cache);
+    cache();
   }
+  norm_across_heads(queries.output, "attn_q_norm");
   const ops::Activation attended = activation(output_width);
   builder_.add(ops::Attend{.layer = cache_layer,
                            .queries = queries.output,
@@ -118,17 +137,60 @@ void Decoder::feed_forward(int layer, std::string_view norm_name) {
   const ops::Activation hidden = activation(hidden_width);
   builder_.add(ops::ProjectGated{.input = residual_,
                                  .norm = norm(in_block(layer, norm_name), width_),
-                                 .gate = builder_.weight(in_block(layer, "ffn_gate.weight"), {width_, hidden_width}),
-                                 .up = builder_.weight(in_block(layer, "ffn_up.weight"), {width_, hidden_width}),
+                                 .gate = builder_.matrix(in_block(layer, "ffn_gate"), {width_, hidden_width}),
+                                 .up = builder_.matrix(in_block(layer, "ffn_up"), {width_, hidden_width}),
                                  .output = hidden});
   project_add(in_block(layer, "ffn_down"), hidden);
 }
 
+void Decoder::experts(int layer, std::string_view norm_name, Mixture options) {
+  if (hyperparameters_.find<int64_t>("expert_group_count").value_or(0) > 1) {
+    throw Error("{} must be 1: routing by groups is not supported", hyperparameters_.key("expert_group_count"));
+  }
+  if (layer + 1 == layers_) select_outputs();
+  const int count = hyperparameters_.count("expert_count", kMaxExperts);
+  const int hidden_width = hyperparameters_.count("expert_feed_forward_length", kMaxExpertWidth);
+  ops::Experts op{.residual = residual_,
+                  .norm = norm(in_block(layer, norm_name), width_),
+                  .count = count,
+                  .used = hyperparameters_.count("expert_used_count", count),
+                  .router = builder_.weight(in_block(layer, "ffn_gate_inp.weight"), {width_, count}),
+                  .scoring = read_scoring(hyperparameters_, options.scoring),
+                  .routed = expert_matrices(layer, "exps", hidden_width, count)};
+  if (options.selection_bias) op.selection_bias = builder_.weight(in_block(layer, "exp_probs_b.bias"), {count});
+  if (options.shared_expert) {
+    const int shared_width = hyperparameters_.count("expert_shared_feed_forward_length", kMaxExpertWidth);
+    op.shared = {.router = builder_.weight(in_block(layer, "ffn_gate_inp_shexp.weight"), {width_}),
+                 .expert = expert_matrices(layer, "shexp", shared_width, 1)};
+  }
+  builder_.add(op);
+}
+
+ops::Experts::FeedForward Decoder::expert_matrices(int layer, std::string_view suffix, int hidden_width, int count) {
+  const auto name = [&](std::string_view role) { return in_block(layer, std::format("ffn_{}_{}", role, suffix)); };
+  const auto stack = [&](std::string_view role, int columns, int rows) -> ops::Experts::Matrices {
+    return {.weight = builder_.matrix(name(role), {columns, rows, count}), .rows = rows, .stride = rows};
+  };
+  if (!builder_.has(name("gate_up") + ".weight")) {
+    return {.gate = stack("gate", width_, hidden_width),
+            .up = stack("up", width_, hidden_width),
+            .down = stack("down", hidden_width, width_)};
+  }
+  // Each expert's gate rows, then its up rows.
+  ops::Experts::Matrices gate = stack("gate_up", width_, 2 * hidden_width);
+  gate.rows = hidden_width;
+  ops::Experts::Matrices up = gate;
+  up.first_row = hidden_width;
+  return {.gate = gate, .up = up, .down = stack("down", hidden_width, width_)};
+}
+
 void Decoder::predict() {
-  const std::string matrix = builder_.has("output.weight") ? "output.weight" : kEmbedding;
-  const ops::Project::Target logits{.matrix = builder_.weight(matrix, {width_, vocabulary_size_}),
-                                    .bias = builder_.optional_weight("output.bias", {vocabulary_size_}),
-                                    .output = activation(vocabulary_size_)};
+  const ProgramBuilder::Shape shape = {width_, vocabulary_size_};
+  const bool is_tied = !builder_.has("output.weight");
+  const ops::Project::Target logits{
+      .matrix = is_tied ? builder_.weight(kEmbedding, shape) : builder_.matrix("output", shape),
+      .bias = builder_.optional_weight("output.bias", {vocabulary_size_}),
+      .output = activation(vocabulary_size_)};
   builder_.add(ops::Project{.input = residual_, .norm = norm("output_norm", width_), .targets = {logits}});
   builder_.program().logits = logits.output;
 }
@@ -142,14 +204,14 @@ ops::Norm Decoder::norm(const std::string& name, int size) {
 }
 
 ops::Project::Target Decoder::projection(const std::string& name, int outputs) {
-  return {.matrix = builder_.weight(name + ".weight", {width_, outputs}),
+  return {.matrix = builder_.matrix(name, {width_, outputs}),
           .bias = builder_.optional_weight(name + ".bias", {outputs}),
           .output = activation(outputs)};
 }
 
 void Decoder::project_add(const std::string& name, ops::Activation input) {
   builder_.add(ops::ProjectAdd{.input = input,
-                               .matrix = builder_.weight(name + ".weight", {builder_.program()[input].width, width_}),
+                               .matrix = builder_.matrix(name, {builder_.program()[input].width, width_}),
                                .bias = builder_.optional_weight(name + ".bias", {width_}),
                                .residual = residual_});
 }

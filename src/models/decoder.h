@@ -25,15 +25,25 @@ class Decoder {
   // x = token_embd[token]
   void embed();
 
+  // How queries and keys are normed.
+  enum class QueryKeyNorm { kNone, kByHead, kAcrossHeads };
   struct Attention {
-    bool head_norms = false;  // queries and keys are normed head by head
-    bool gated = false;       // the query projection also gives a gate for each head's output
+    QueryKeyNorm norms = QueryKeyNorm::kNone;
+    bool gated = false;  // the query projection also gives a gate for each head's output
   };
   // x += attention(norm(x))
   void attention(int layer, Attention options);
 
   // x += down · (silu(gate · norm(x)) ⊙ up · norm(x))
   void feed_forward(int layer, std::string_view norm_name);
+
+  struct Mixture {
+    ops::Experts::Scoring scoring = ops::Experts::Scoring::kSoftmax;  // unless the file names another
+    bool selection_bias = false;
+    bool shared_expert = false;
+  };
+  // x += experts(norm(x))
+  void experts(int layer, std::string_view norm_name, Mixture options);
 
   // logits = output · norm(x), where the embedding stands in for a missing output matrix.
   void predict();
@@ -52,6 +62,7 @@ class Decoder {
   void project_add(const std::string& name, ops::Activation input);
 
  private:
+  ops::Experts::FeedForward expert_matrices(int layer, std::string_view suffix, int hidden_width, int count);
   void select_outputs();
 
   Hyperparameters hyperparameters_;

@@ -6,12 +6,26 @@
 
 namespace brasa {
 
-Family llama_family(), qwen2_family(), qwen3_family(), qwen35_family();
+// One line for each file in families/.
+// clang-format off
+#define BRASA_FAMILIES(each) \
+  each(llama_family)         \
+  each(minimax_m2_family)    \
+  each(qwen2_family)         \
+  each(qwen3_family)         \
+  each(qwen3moe_family)      \
+  each(qwen35_family)        \
+  each(qwen35moe_family)
+// clang-format on
+
+#define BRASA_DECLARE(function) Family function();
+#define BRASA_CALL(function) function(),
+BRASA_FAMILIES(BRASA_DECLARE)
 
 namespace {
 
 const std::vector<Family>& families() {
-  static const std::vector<Family> all = {llama_family(), qwen2_family(), qwen3_family(), qwen35_family()};
+  static const std::vector<Family> all = {BRASA_FAMILIES(BRASA_CALL)};
   return all;
 }
 

@@ -12,8 +12,14 @@ namespace brasa {
 inline constexpr int kMaxLayers = 4096;
 inline constexpr int kMaxHeads = 4096;
 inline constexpr int kMaxHeadSize = 4096;
+inline constexpr int kMaxExperts = 4096;
+inline constexpr int kMaxExpertWidth = 1 << 17;
 inline constexpr int kMaxWidth = 1 << 22;  // of an embedding, a feed-forward layer or a vocabulary
 inline constexpr int kMaxContext = 1 << 30;
+
+// The values of expert_gating_func.
+inline constexpr uint32_t kSoftmaxGating = 1;
+inline constexpr uint32_t kSigmoidGating = 2;
 
 // The metadata keys under a family's name: "block_count" stands for "llama.block_count". A value that is missing and
 // has no fallback, or is out of range, is an Error that names its key.

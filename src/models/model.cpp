@@ -3,17 +3,20 @@
 #include "models/family.h"
 #include "models/gguf_vocabulary.h"
 #include "models/hyperparameters.h"
+#include "models/rope.h"
 
 namespace brasa {
 
-Model::Model(const std::filesystem::path& path) : file_(path) {
+Model::Model(const std::filesystem::path& path, std::span<const MetadataEdit> edits)
+    : file_(path), metadata_(file_.metadata()) {
   try {
+    for (const MetadataEdit& edit : edits) edit(metadata_);
     if (const auto type = metadata().get<std::string_view>("general.type", "model"); type != "model") {
       throw Error("general.type is {}: this file is not a language model", type);
     }
     program_ = build_program(metadata(), file_.tensors());
     name_ = metadata().get<std::string>("general.name", path.stem().string());
-    context_length_ = Hyperparameters(metadata()).context_length();
+    context_length_ = scaled_context(Hyperparameters(metadata()));
   } catch (const Error& error) {
     throw Error("{}: {}", path.string(), error.what());
   }

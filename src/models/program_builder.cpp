@@ -8,6 +8,9 @@
 namespace brasa {
 namespace {
 
+// NVFP4 files carry it for engines that round activations to four bits too.
+constexpr const char* kInputScale = ".input_scale";
+
 std::string describe(const ProgramBuilder::Shape& shape) {
   std::string text;
   for (const int64_t size : shape) text += std::format("{}{}", text.empty() ? "" : ", ", size);
@@ -60,6 +63,19 @@ std::optional<ops::Weight> ProgramBuilder::optional_weight(const std::string& na
   return weight(name, shape);
 }
 
+ops::Weight ProgramBuilder::matrix(const std::string& name, const Shape& shape) {
+  const ops::Weight matrix = weight(name + ".weight", shape);
+  if (const auto scale = optional_weight(name + ".scale", {shape.size() > 2 ? shape[2] : 1})) {
+    program_.scales[matrix] = *scale;
+  }
+  skip(name + kInputScale);
+  return matrix;
+}
+
+void ProgramBuilder::skip(const std::string& name) {
+  if (has(name)) tensors_.at(name).accepted = true;
+}
+
 void ProgramBuilder::split(const std::string& fused, int inputs, std::span<const Part> parts) {
   int outputs = 0;
   for (const Part& part : parts) outputs += part.outputs;
@@ -76,6 +92,13 @@ void ProgramBuilder::split(const std::string& fused, int inputs, std::span<const
       offer({.name = part.name + suffix, .type = whole.type, .shape = shape(part.outputs), .data = rest.first(bytes)});
       rest = rest.subspan(bytes);
     }
+  }
+  skip(fused + kInputScale);
+  if (!has(fused + ".scale")) return;
+  Tensor scale = tensor(fused + ".scale", {1});
+  for (const Part& part : parts) {
+    scale.name = part.name + ".scale";
+    offer(scale);
   }
 }
 

@@ -26,12 +26,14 @@ class ProgramBuilder {
   const Tensor& tensor(const std::string& name, const Shape& shape);
   ops::Weight weight(const std::string& name, const Shape& shape);
   std::optional<ops::Weight> optional_weight(const std::string& name, const Shape& shape);
+  // `name`.weight, with its `name`.scale if the file has one. A third dimension counts experts.
+  ops::Weight matrix(const std::string& name, const Shape& shape);
 
   struct Part {
     std::string name;
     int outputs = 0;
   };
-  // If the file has `fused`.weight, offers its rows as the parts' .weight tensors, and likewise for `fused`.bias.
+  // If the file has `fused`.weight, offers its rows as the parts' .weight tensors, and likewise its bias and scale.
   void split(const std::string& fused, int inputs, std::span<const Part> parts);
   // Accepts the tensors of a block that the program does not run.
   void skip_block(int layer);
@@ -51,6 +53,7 @@ class ProgramBuilder {
   };
 
   void offer(Tensor tensor);
+  void skip(const std::string& name);
 
   std::map<std::string, Entry> tensors_;
   ops::Program program_;

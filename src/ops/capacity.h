@@ -35,6 +35,7 @@ struct CacheTypes {
 // becomes so when it is first used.
 struct MemoryNeeds {
   size_t weights = 0;
+  size_t experts = 0;  // the share of the weights that can be paged in as it is needed
   size_t scratch = 0;
   size_t page = 0;
   size_t state = 0;

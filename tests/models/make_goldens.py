@@ -1,10 +1,11 @@
 """Writes goldens/: for each tiny model, its description and the logits that transformers computes.
 
-Needs torch and transformers. From tests/, run `python -m models.make_goldens`.
+Needs torch and transformers. From tests/, run `python -m models.make_goldens [GOLDEN...]`.
 """
 
 import importlib
 import json
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from models.tiny import GOLDENS, TOKENS, VOCABULARY_SIZE, write_checkpoint
 tokenizers: Any = importlib.import_module("tokenizers")
 
 Config = dict[str, Any]
+Shapes = dict[str, list[int]]
 
 DECODER: Config = {
     "vocab_size": VOCABULARY_SIZE,
@@ -116,16 +118,63 @@ CONFIGS: dict[str, Config] = {
         "linear_num_value_heads": 4,
         "tie_word_embeddings": True,
     },
+    # The numbers of experts and their widths fill no whole strip or block of the kernels.
+    "qwen3moe": DECODER
+    | {
+        "architectures": ["Qwen3MoeForCausalLM"],
+        "model_type": "qwen3_moe",
+        "head_dim": 32,
+        "rope_theta": 1000.0,
+        "num_experts": 6,
+        "num_experts_per_tok": 3,
+        "moe_intermediate_size": 40,
+        "norm_topk_prob": True,
+    },
+    # As published: its layers' experts are stacked, and its MTP head's come one by one.
+    "qwen35moe": {
+        "architectures": ["Qwen3_5MoeForConditionalGeneration"],
+        "model_type": "qwen3_5_moe",
+        "vision_config": VISION,
+        "text_config": {key: value for key, value in HYBRID.items() if key != "intermediate_size"}
+        | {
+            "model_type": "qwen3_5_moe_text",
+            "num_hidden_layers": 4,
+            "layer_types": 3 * ["linear_attention"] + ["full_attention"],
+            "linear_num_key_heads": 3,
+            "linear_num_value_heads": 6,
+            "num_experts": 5,
+            "num_experts_per_tok": 2,
+            "moe_intermediate_size": 32,
+            "shared_expert_intermediate_size": 96,
+        },
+    },
+    "minimax-m2": DECODER
+    | {
+        "architectures": ["MiniMaxM2ForCausalLM"],
+        "model_type": "minimax_m2",
+        "head_dim": 32,
+        "rotary_dim": 16,
+        "rope_theta": 1000.0,
+        "num_local_experts": 6,
+        "num_experts_per_tok": 3,
+        "scoring_func": "sigmoid",
+    },
 }
 
 CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 SPACES = r"[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]"
+LOWER = r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
 PATTERNS = {
     "llama": CONTRACTIONS + r"|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+" + SPACES,
     "qwen2": CONTRACTIONS + r"|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+" + SPACES,
     "qwen35": CONTRACTIONS + r"|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+" + SPACES,
+    "minimax-m2": rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+{CONTRACTIONS}?|"
+    + rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*{CONTRACTIONS}?|"
+    + r"\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
 }
-PATTERNS |= {"qwen3": PATTERNS["qwen2"], "qwen35_text": PATTERNS["qwen35"]}
+PATTERNS |= dict.fromkeys(["qwen3", "qwen3moe"], PATTERNS["qwen2"])
+PATTERNS |= dict.fromkeys(["qwen35_text", "qwen35moe"], PATTERNS["qwen35"])
 CORPUS = [
     "system: You are a helpful assistant.\n\nuser: What is the capital of France?\nassistant: The capital is Paris.",
     "The user and the assistant think about the weather in the north, and then about the other thing.",
@@ -160,13 +209,28 @@ def make_tokenizer(golden: str) -> Any:
     return tokenizer
 
 
-def mtp_shapes(shapes: dict[str, list[int]]) -> dict[str, list[int]]:
+def unstacked(shapes: Shapes, gate: str = "gate_proj", up: str = "up_proj", down: str = "down_proj") -> Shapes:
+    """Each expert's matrices as tensors of their own, under these names."""
+    result = {}
+    for name, shape in shapes.items():
+        module, _, role = name.rpartition(".")
+        if not module.endswith(".experts"):
+            result[name] = shape
+            continue
+        experts, rows, columns = shape
+        matrices = [down] if role == "down_proj" else [gate, up]
+        for expert in range(experts):
+            result |= {f"{module}.{expert}.{matrix}.weight": [rows // len(matrices), columns] for matrix in matrices}
+    return result
+
+
+def mtp_shapes(shapes: Shapes) -> Shapes:
     """The head, which transformers does not build: a copy of an attention layer, and the tensors around it."""
     layer = "model.language_model.layers.3."
     width = DECODER["hidden_size"]
     block = {name.replace(layer, "mtp.layers.0."): shape for name, shape in shapes.items() if name.startswith(layer)}
     norms = {f"mtp.{name}.weight": [width] for name in ("pre_fc_norm_embedding", "pre_fc_norm_hidden", "norm")}
-    return block | norms | {"mtp.fc.weight": [width, 2 * width]}
+    return unstacked(block) | norms | {"mtp.fc.weight": [width, 2 * width]}
 
 
 def write_golden(golden: str, config: Config) -> None:
@@ -176,10 +240,16 @@ def write_golden(golden: str, config: Config) -> None:
     make_tokenizer(golden).save(str(folder / "tokenizer.json"), pretty=False)
 
     model_class = getattr(transformers, config["architectures"][0])
-    parameters = model_class(transformers.AutoConfig.from_pretrained(folder)).named_parameters()
-    shapes = {name: list(parameter.shape) for name, parameter in parameters}
-    if golden == "qwen35":
+    blank = model_class(transformers.AutoConfig.from_pretrained(folder))
+    biases = [(name, buffer) for name, buffer in blank.named_buffers() if name.endswith("correction_bias")]
+    shapes = {name: list(tensor.shape) for name, tensor in [*blank.named_parameters(), *biases]}
+    if "vision_config" in config:
         shapes |= mtp_shapes(shapes)
+    elif golden == "minimax-m2":
+        renamed = {name.replace(".mlp.", ".block_sparse_moe."): shape for name, shape in shapes.items()}
+        shapes = unstacked(renamed, "w1", "w3", "w2")
+    else:
+        shapes = unstacked(shapes)
     lines = ",\n".join(f'  "{name}": {shape}' for name, shape in shapes.items())
     (folder / "shapes.json").write_text("{\n" + lines + "\n}\n")
 
@@ -194,5 +264,5 @@ def write_golden(golden: str, config: Config) -> None:
 
 
 if __name__ == "__main__":
-    for name, description in CONFIGS.items():
-        write_golden(name, description)
+    for name in sys.argv[1:] or CONFIGS:
+        write_golden(name, CONFIGS[name])

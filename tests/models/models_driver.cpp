@@ -34,6 +34,8 @@ struct OpName {
   }
   std::string operator()(const ops::ProjectGated& op) const { return with_rows("gated", op.output); }
   std::string operator()(const ops::ProjectAdd& op) const { return with_rows("add", op.residual); }
+  std::string operator()(const ops::Normalize& op) const { return with_rows("normalize", op.values); }
+  std::string operator()(const ops::Experts& op) const { return with_rows("experts", op.residual); }
   std::string operator()(const ops::SelectOutputs& op) const { return with_rows("select", op.output); }
   std::string operator()(const ops::CacheKeysValues& op) const { return with_rows("cache", op.keys); }
   std::string operator()(const ops::Attend& op) const { return with_rows("attend", op.output); }

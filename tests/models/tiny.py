@@ -31,6 +31,8 @@ def make_weight(name: str, shape: list[int]) -> Floats:
     values = np.random.RandomState(zlib.crc32(name.encode())).uniform(-1, 1, shape)
     if name.endswith("A_log"):
         values = 1.5 * values - 2  # states that last from a few tokens to dozens
+    elif name.endswith("correction_bias"):
+        values /= 4  # less than the scores vary, so that tokens differ in their experts
     elif "norm" in name:
         values = 1 + values / 2
     elif len(shape) > 1:

@@ -12,6 +12,7 @@ Backend::Backend(const ops::Program& program, const Capacity& capacity, CacheTyp
     : program_(program),
       workspace_(program, capacity, kernels, threads),
       projector_(workspace_),
+      experts_(workspace_),
       attention_(workspace_, cache_types),
       delta_net_(workspace_) {
   place_activations();
@@ -19,6 +20,7 @@ Backend::Backend(const ops::Program& program, const Capacity& capacity, CacheTyp
     steps_.push_back(std::visit([this](const auto& typed) { return prepare(typed); }, op));
   }
   projector_.reserve_scratch();
+  experts_.reserve_scratch();
 }
 
 void Backend::place_activations() {
@@ -38,14 +40,17 @@ MemoryNeeds Backend::needs() const {
   MemoryNeeds needs = {
       .scratch = workspace_.scratch_bytes(), .page = attention_.page_bytes(), .state = delta_net_.state_bytes()};
   for (const Tensor& weight : program_.weights) needs.weights += weight.data.size();
+  for (const ops::Weight weight : routed_weights_) needs.experts += program_[weight].data.size();
   return needs;
 }
 
-void Backend::load(int pages, int states) {
+void Backend::load(int pages, int states, bool page_experts) {
   attention_.reserve_pages(pages);
   delta_net_.reserve_states(states);
-  workspace_.pool().run(static_cast<int>(program_.weights.size()),
-                        [&](int index, int) { make_resident(program_.weights[index].data); });
+  if (page_experts) experts_.page_on_demand();
+  workspace_.pool().run(static_cast<int>(program_.weights.size()), [&](int index, int) {
+    if (!page_experts || !routed_weights_.contains(ops::Weight{index})) make_resident(program_.weights[index].data);
+  });
   workspace_.touch_scratch();
 }
 
@@ -71,7 +76,12 @@ Backend::Step Backend::prepare(const ops::Normalize& op) {
       };
 }
 
-Backend::Step Backend::prepare(const ops::Experts& /*op*/) { throw Error("the CPU does not run experts"); }
+Backend::Step Backend::prepare(const ops::Experts& op) {
+  routed_weights_.insert({op.routed.gate.weight, op.routed.up.weight, op.routed.down.weight});
+  return [this, layer = experts_.prepare(op), residual = buffer(op.residual), &rows = rows_of(op.residual)] {
+    experts_.run(layer, residual, rows.count);
+  };
+}
 
 Backend::Step Backend::prepare(const ops::SelectOutputs& op) {
   return [this, input = buffer(op.input), output = buffer(op.output), width = program_[op.input].width] {

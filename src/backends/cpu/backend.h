@@ -1,10 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <vector>
 
 #include "backends/cpu/attention.h"
 #include "backends/cpu/delta_net.h"
+#include "backends/cpu/experts.h"
 #include "backends/cpu/projection.h"
 #include "backends/cpu/workspace.h"
 
@@ -19,7 +21,8 @@ class Backend {
           int threads);
 
   MemoryNeeds needs() const;
-  void load(int pages, int states);
+  // Reads the weights into memory. With `page_experts`, routed experts are read only when they are chosen.
+  void load(int pages, int states, bool page_experts = false);
 
   // Returns the logits, [outputs][vocabulary], valid until the next call.
   std::span<const float> run(const Batch& batch);
@@ -53,10 +56,12 @@ class Backend {
   const ops::Program& program_;
   Workspace workspace_;
   Projector projector_;
+  Experts experts_;
   Attention attention_;
   DeltaNet delta_net_;
   std::vector<Buffer> buffers_;  // by activation
   std::vector<Step> steps_;
+  std::set<ops::Weight> routed_weights_;
 
   std::vector<Token> tokens_;
   RowSet all_;

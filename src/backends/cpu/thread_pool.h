@@ -31,6 +31,14 @@ class ThreadPool {
         [](const void* erased, int index, int thread) { (*static_cast<const Task*>(erased))(index, thread); });
   }
 
+  // The same for tasks too small to hand out singly: each thread takes `length` of them at a time.
+  template <class Task>
+  void run_in_runs(int tasks, int length, const Task& task) {
+    run((tasks + length - 1) / length, [&](int index, int thread) {
+      for (int at = index * length; at < tasks && at < (index + 1) * length; ++at) task(at, thread);
+    });
+  }
+
  private:
   using Call = void (*)(const void* task, int index, int thread);
 

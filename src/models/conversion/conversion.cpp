@@ -27,18 +27,42 @@ int block_of(std::string_view name) {
 
 }  // namespace
 
-Conversion::Conversion(std::string_view family, JsonValue config, std::span<const Tensor> tensors)
+Conversion::Conversion(std::string_view family, JsonValue config, std::span<const CheckpointTensor> tensors)
     : family_(family), config_(std::move(config)) {
-  for (const Tensor& tensor : tensors) {
+  for (const CheckpointTensor& tensor : tensors) {
     // Some checkpoints saved the frequencies, which follow from the settings.
     if (tensor.name.ends_with(".rotary_emb.inv_freq")) continue;
-    if (!remaining_.emplace(without_wrappers(tensor.name), tensor).second) {
+    if (!remaining_.emplace(without_wrappers(tensor.name), source_of(tensor)).second) {
       throw Error("tensor {} is given twice", tensor.name);
     }
   }
+  apply_block_scales(tensors);
   metadata_.set("general.architecture", family_);
   metadata_.set("general.type", "model");
   describe_decoder();
+}
+
+// FP8 with a scale for each block is the only form in which some models are published.
+void Conversion::apply_block_scales(std::span<const CheckpointTensor> tensors) {
+  BlockSize block;
+  if (const JsonValue quantization = setting("quantization_config")) {
+    const JsonValue method = quantization["quant_method"];
+    const std::vector<JsonValue> sizes = quantization["weight_block_size"].items();
+    if (!method || method.text() != "fp8" || sizes.size() != 2) {
+      throw Error("the checkpoint is already quantized ({}); use the original, its block-wise FP8, or a GGUF file",
+                  method ? method.text() : "quantization_config");
+    }
+    block = {.rows = sizes[0].count(kMaxWidth), .columns = sizes[1].count(kMaxWidth)};
+  }
+  for (const CheckpointTensor& tensor : tensors) {
+    const std::string name(without_wrappers(tensor.name));
+    if (tensor.type->bytes > 1 || !remaining_.contains(name)) continue;
+    if (block.rows == 0)
+      throw Error("tensor {} is {}, but quantization_config is missing", tensor.name, tensor.type->name);
+    std::optional<Source> scales = extract(name + "_scale_inv");
+    if (!scales) throw Error("tensor {}_scale_inv is missing", tensor.name);
+    remaining_.at(name) = scaled_by_block(remaining_.at(name), *std::move(scales), block);
+  }
 }
 
 JsonValue Conversion::setting(std::string_view key) const {
@@ -67,7 +91,9 @@ void Conversion::describe_decoder() {
 
   set_count("context_length", setting("max_position_embeddings").count(kMaxContext));
   set_count("embedding_length", width);
-  set_count("feed_forward_length", setting("intermediate_size").count(kMaxWidth));
+  if (setting("intermediate_size") || !setting("moe_intermediate_size")) {
+    set_count("feed_forward_length", setting("intermediate_size").count(kMaxWidth));
+  }
   set_count("attention.head_count", heads);
   set_count("attention.head_count_kv", setting("num_key_value_heads").count(kMaxHeads, heads));
   set_count("attention.key_length", head_size_);
@@ -109,6 +135,23 @@ void Conversion::describe_rope_scaling() {
   if (!rope_setting("truncate").flag(true)) rope_setting("truncate").refuse("true: nothing else is supported");
 }
 
+void Conversion::describe_partial_rope(double usual_share) {
+  const JsonValue share = rope_setting("partial_rotary_factor");
+  if (share.positive(usual_share) > 1) share.refuse("at most 1");
+  set_count("rope.dimension_count", static_cast<int>(head_size_ * share.positive(usual_share)));
+}
+
+void Conversion::describe_experts(std::string_view width_setting) {
+  experts_ = setting("num_experts").or_else(setting("num_local_experts")).count(kMaxExperts);
+  set_count("expert_count", experts_);
+  set_count("expert_used_count", setting("num_experts_per_tok").count(experts_));
+  set_count("expert_feed_forward_length", setting(width_setting).count(kMaxExpertWidth));
+  if (!setting("mlp_only_layers").items().empty()) setting("mlp_only_layers").refuse("empty: every layer has experts");
+  if (setting("decoder_sparse_step").count(kMaxLayers, 1) != 1) {
+    setting("decoder_sparse_step").refuse("1: every layer has experts");
+  }
+}
+
 bool Conversion::has_tensors(std::string_view prefix) const {
   const auto first = remaining_.lower_bound(prefix);
   return first != remaining_.end() && first->first.starts_with(prefix);
@@ -124,15 +167,25 @@ int Conversion::add_layer(std::string prefix) {
   return blocks() - 1;
 }
 
+std::optional<Source> Conversion::extract(const std::string& name) {
+  auto found = remaining_.extract(name);
+  return found ? std::optional(std::move(found.mapped())) : std::nullopt;
+}
+
+Tensor& Conversion::put(std::string name, Source source, const Edit& edit) {
+  const int block = block_of(name);
+  Tensor tensor{.name = std::move(name), .shape = source.shape};
+  return planned_.emplace(block, Planned{.tensor = std::move(tensor), .source = std::move(source), .edit = edit})
+      ->second.tensor;
+}
+
 void Conversion::take(const std::string& source, const std::string& target, const Edit& edit) {
   for (const char* suffix : {"", ".weight", ".bias"}) {
-    auto found = remaining_.extract(source + suffix);
+    std::optional<Source> found = extract(source + suffix);
     if (!found) continue;
-    Tensor& tensor = found.mapped();
-    tensor.name = target + suffix;
     // A depthwise convolution has one input for each channel, which GGUF leaves out of the shape.
-    if (tensor.shape.size() == 3 && tensor.shape[1] == 1) tensor.shape.erase(tensor.shape.begin() + 1);
-    planned_.emplace(block_of(target), Planned{.tensor = std::move(tensor), .edit = edit});
+    if (found->shape.size() == 3 && found->shape[1] == 1) found->shape.erase(found->shape.begin() + 1);
+    put(target + suffix, *std::move(found), edit);
   }
 }
 
@@ -161,13 +214,40 @@ void Conversion::take_decoder() {
   take("lm_head", "output");
 }
 
+// Nothing if no tensor is left under `prefix`.
+std::optional<Source> Conversion::extract_stack(const std::string& prefix, std::string_view matrix) {
+  if (!has_tensors(prefix)) return std::nullopt;
+  std::vector<Source> matrices;
+  for (int expert = 0; expert < experts_; ++expert) {
+    const std::string name = std::format("{}{}.{}.weight", prefix, expert, matrix);
+    std::optional<Source> found = extract(name);
+    if (!found) throw Error("tensor {} is missing", name);
+    matrices.push_back(*std::move(found));
+  }
+  return stacked(std::move(matrices));
+}
+
+void Conversion::take_experts(std::string_view module, const ExpertNames& names) {
+  take_from_layers(std::format("{}.gate", module), "ffn_gate_inp");
+  for (int block = 0; block < blocks(); ++block) {
+    const std::string prefix = std::format("{}{}.experts.", block_prefixes_[block], module);
+    const std::optional<Source> gate_up = extract(prefix + "gate_up_proj");
+    const std::optional<Source> down = extract(prefix + "down_proj");
+    const std::pair<const char*, std::optional<Source>> stacks[] = {
+        {"ffn_gate_exps.weight", gate_up ? half_of_each(*gate_up, 0) : extract_stack(prefix, names.gate)},
+        {"ffn_up_exps.weight", gate_up ? half_of_each(*gate_up, 1) : extract_stack(prefix, names.up)},
+        {"ffn_down_exps.weight", down ? down : extract_stack(prefix, names.down)}};
+    for (const auto& [target, stack] : stacks) {
+      if (stack) put(in_block(block, target), *stack);
+    }
+  }
+}
+
 void Conversion::add_tensor(std::string name, std::vector<float> values) {
   const std::span<const float> kept = added_values_.emplace_back(std::move(values));
-  const int block = block_of(name);
-  planned_.emplace(block, Planned{.tensor = {.name = std::move(name),
-                                             .type = WeightType::kF32,
-                                             .shape = {std::ssize(kept)},
-                                             .data = std::as_bytes(kept)}});
+  const Source source{.shape = {std::ssize(kept)},
+                      .read_row = [kept](int64_t, std::span<float> row) { std::ranges::copy(kept, row.begin()); }};
+  put(std::move(name), source).data = std::as_bytes(kept);
 }
 
 std::vector<Conversion::Planned> Conversion::plan() const {

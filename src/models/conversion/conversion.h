@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,6 +12,7 @@
 #include "models/conversion/edit.h"
 #include "models/conversion/json_value.h"
 #include "weights/metadata.h"
+#include "weights/tensor.h"
 
 namespace brasa {
 
@@ -18,8 +20,8 @@ namespace brasa {
 // weights. They take the tensors that are there; building the program from the plan then finds the missing ones.
 class Conversion {
  public:
-  // Writes the hyperparameters that all families share. `config` is config.json.
-  Conversion(std::string_view family, JsonValue config, std::span<const Tensor> tensors);
+  // Writes the hyperparameters that all families share. `config` is config.json. `tensors` must outlive the plan.
+  Conversion(std::string_view family, JsonValue config, std::span<const CheckpointTensor> tensors);
 
   // From config.json, or from its text_config in a model that also sees.
   JsonValue setting(std::string_view key) const;
@@ -40,6 +42,10 @@ class Conversion {
   void set_count(std::string_view key, uint32_t count) { set(key, count); }
   // Throws an Error for a rope_type() that GGUF's keys cannot express.
   void describe_rope_scaling();
+  // For a family that turns only a share of each head: partial_rotary_factor, or else `usual_share`.
+  void describe_partial_rope(double usual_share);
+  // The numbers of experts, and the width of each from the setting of that name.
+  void describe_experts(std::string_view width_setting);
 
   // A checkpoint's names lack their leading "model." and "language_model.".
   bool has_tensors(std::string_view prefix) const;
@@ -52,11 +58,20 @@ class Conversion {
   void take_from_layers(std::string_view source, std::string_view target, const Edit& edit = {});
   // The embedding, attention, feed-forward, norm and output tensors, which most families name alike.
   void take_decoder();
+  // In every block, after describe_experts: `module`.gate is the router, and `module`.experts holds the experts, either
+  // one by one with their matrices under these names, or stacked as gate_up_proj and down_proj.
+  struct ExpertNames {
+    std::string_view gate = "gate_proj";
+    std::string_view up = "up_proj";
+    std::string_view down = "down_proj";
+  };
+  void take_experts(std::string_view module, const ExpertNames& names);
   // A tensor that the checkpoint lacks.
   void add_tensor(std::string name, std::vector<float> values);
 
   struct Planned {
-    Tensor tensor;  // under its GGUF name and shape, with the checkpoint's type and data
+    Tensor tensor;  // its GGUF name and shape; only an added tensor has data
+    Source source;
     Edit edit;
   };
   // Block by block. Throws an Error that names a tensor that no rule took.
@@ -65,6 +80,10 @@ class Conversion {
 
  private:
   void describe_decoder();
+  void apply_block_scales(std::span<const CheckpointTensor> tensors);
+  std::optional<Source> extract(const std::string& name);
+  std::optional<Source> extract_stack(const std::string& prefix, std::string_view matrix);
+  Tensor& put(std::string name, Source source, const Edit& edit = {});
 
   std::string family_;
   JsonValue config_;
@@ -72,8 +91,9 @@ class Conversion {
   int layers_ = 0;
   int head_size_ = 0;
   int vocabulary_size_ = 0;
+  int experts_ = 0;
   std::vector<std::string> block_prefixes_;
-  std::map<std::string, Tensor, std::less<>> remaining_;
+  std::map<std::string, Source, std::less<>> remaining_;
   std::multimap<int, Planned> planned_;  // by block, with -1 for the tensors outside the blocks
   std::deque<std::vector<float>> added_values_;
 };

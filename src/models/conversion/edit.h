@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "weights/tensor.h"
+#include "models/conversion/source.h"
 
 namespace brasa {
 
@@ -27,6 +27,6 @@ struct Edit {
 };
 
 // Fills `values` with whole rows of the edited tensor, from `first_row` on. The grids must fill the tensor's shape.
-void read_edited_rows(const Tensor& tensor, const Edit& edit, int64_t first_row, std::span<float> values);
+void read_edited_rows(const Source& source, const Edit& edit, int64_t first_row, std::span<float> values);
 
 }  // namespace brasa

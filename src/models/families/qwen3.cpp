@@ -11,7 +11,7 @@ void forward(Decoder& decoder) {
   decoder.use_rope(ops::Rope::Pairing::kHalves);
   decoder.embed();
   for (int layer = 0; layer < decoder.layers(); ++layer) {
-    decoder.attention(layer, {.head_norms = true});
+    decoder.attention(layer, {.norms = Decoder::QueryKeyNorm::kByHead});
     decoder.feed_forward(layer, "ffn_norm");
   }
   decoder.predict();

@@ -1,5 +1,7 @@
 // The dense Qwen3.5 and Qwen3.6 models: Gated DeltaNet layers, with a gated attention layer after every few.
 
+#include "models/families/qwen35.h"
+
 #include <cmath>
 #include <vector>
 
@@ -12,7 +14,8 @@ namespace {
 
 constexpr int kMaxConvTaps = 16;
 constexpr int kDefaultAttentionInterval = 4;
-constexpr Decoder::Attention kGatedAttention{.head_norms = true, .gated = true};
+constexpr std::string_view kSecondNorm = "post_attention_norm";
+constexpr Decoder::Attention kGatedAttention{.norms = Decoder::QueryKeyNorm::kByHead, .gated = true};
 
 // GGUF borrows Mamba's names for these.
 ops::DeltaNetShape read_delta_net_shape(const Hyperparameters& hyperparameters) {
@@ -78,32 +81,18 @@ void delta_net(Decoder& decoder, int layer) {
 }
 
 // The main pass does not run the MTP head. Listing its blocks on a copy of the decoder checks their tensors.
-void check_mtp_head(Decoder decoder) {
+void check_mtp_head(Decoder decoder, FeedForwardBlock feed_forward) {
   for (int layer = decoder.layers(); layer < decoder.layers() + decoder.mtp_layers(); ++layer) {
     decoder.norm(in_block(layer, "nextn.enorm"), decoder.width());
     decoder.norm(in_block(layer, "nextn.hnorm"), decoder.width());
     decoder.project_add(in_block(layer, "nextn.eh_proj"), decoder.activation(2 * decoder.width()));
     decoder.attention(layer, kGatedAttention);
-    decoder.feed_forward(layer, "post_attention_norm");
+    feed_forward(decoder, layer, kSecondNorm);
   }
 }
 
 void forward(Decoder& decoder) {
-  decoder.builder().program().delta_net = read_delta_net_shape(decoder.hyperparameters());
-  const std::vector<bool> recurrent = read_recurrent_layers(decoder);
-  // The model's M-RoPE gives each pair one of three positions, which for text are all the same.
-  decoder.use_rope(ops::Rope::Pairing::kHalves);
-  decoder.embed();
-  for (int layer = 0; layer < decoder.layers(); ++layer) {
-    if (recurrent[layer]) {
-      delta_net(decoder, layer);
-    } else {
-      decoder.attention(layer, kGatedAttention);
-    }
-    decoder.feed_forward(layer, "post_attention_norm");
-  }
-  decoder.predict();
-  check_mtp_head(decoder);
+  forward_qwen35(decoder, [](Decoder& each, int layer, std::string_view norm) { each.feed_forward(layer, norm); });
 }
 
 // transformers multiplies by 1 + w in every norm but DeltaNet's own. GGUF stores the sum.
@@ -138,9 +127,7 @@ void describe_layer_types(Conversion& conversion) {
 
 void describe_rope(Conversion& conversion) {
   conversion.describe_rope_scaling();
-  const JsonValue share = conversion.rope_setting("partial_rotary_factor");
-  if (share.positive(0.25) > 1) share.refuse("at most 1");
-  conversion.set_count("rope.dimension_count", static_cast<int>(conversion.head_size() * share.positive(0.25)));
+  conversion.describe_partial_rope(0.25);
   std::vector<int32_t> sections = {11, 11, 10};
   if (const JsonValue listed = conversion.rope_setting("mrope_section")) {
     sections.clear();
@@ -178,7 +165,27 @@ void convert_delta_net(Conversion& conversion) {
   conversion.take_from_layers("linear_attn.out_proj", "ssm_out", {.inputs = tile(head_size)});
 }
 
-void convert(Conversion& conversion) {
+}  // namespace
+
+void forward_qwen35(Decoder& decoder, FeedForwardBlock feed_forward) {
+  decoder.builder().program().delta_net = read_delta_net_shape(decoder.hyperparameters());
+  const std::vector<bool> recurrent = read_recurrent_layers(decoder);
+  // The model's M-RoPE gives each pair one of three positions, which for text are all the same.
+  decoder.use_rope(ops::Rope::Pairing::kHalves);
+  decoder.embed();
+  for (int layer = 0; layer < decoder.layers(); ++layer) {
+    if (recurrent[layer]) {
+      delta_net(decoder, layer);
+    } else {
+      decoder.attention(layer, kGatedAttention);
+    }
+    feed_forward(decoder, layer, kSecondNorm);
+  }
+  decoder.predict();
+  check_mtp_head(decoder, feed_forward);
+}
+
+void convert_qwen35(Conversion& conversion) {
   conversion.skip_tensors("visual.");
   convert_mtp_head(conversion);
   describe_layer_types(conversion);
@@ -186,19 +193,17 @@ void convert(Conversion& conversion) {
   convert_delta_net(conversion);
   conversion.take("norm", "output_norm", kPlusOne);
   conversion.take_from_layers("input_layernorm", "attn_norm", kPlusOne);
-  conversion.take_from_layers("post_attention_layernorm", "post_attention_norm", kPlusOne);
+  conversion.take_from_layers("post_attention_layernorm", kSecondNorm, kPlusOne);
   conversion.take_from_layers("self_attn.q_norm", "attn_q_norm", kPlusOne);
   conversion.take_from_layers("self_attn.k_norm", "attn_k_norm", kPlusOne);
   conversion.take_decoder();
 }
 
-}  // namespace
-
 Family qwen35_family() {
   return {.name = "qwen35",
           .architectures = {"Qwen3_5ForConditionalGeneration", "Qwen3_5ForCausalLM"},
           .forward = forward,
-          .convert = convert};
+          .convert = convert_qwen35};
 }
 
 }  // namespace brasa

@@ -32,10 +32,43 @@ void store_gated_sums(const float* gate, const float* up, int tokens, int column
   }
 }
 
+void scatter_sums(const float* sums, std::span<const int> rows, const float* weights, int columns, Buffer output) {
+  for (size_t token = 0; token < rows.size(); ++token, sums += kStripRows) {
+    float* row = output[rows[token]];
+    const Floats weight = splat(weights[token]);
+    for_each_vector(columns, [&](size_t at, size_t lanes) BRASA_INLINE_LAMBDA {
+      store(hn::MulAdd(load(sums + at), weight, load(row + at, lanes)), row + at, lanes);
+    });
+  }
+}
+
 void normalize(std::span<const float> input, const float* weight, float epsilon, float* output) {
   const Floats scale = splat(1 / std::sqrt(sum_of_squares(input) / input.size() + epsilon));
   for_each_vector(input.size(), [&](size_t at, size_t lanes) BRASA_INLINE_LAMBDA {
     store(hn::Mul(hn::Mul(load(&input[at], lanes), scale), load(weight + at, lanes)), output + at, lanes);
+  });
+}
+
+void softmax(std::span<float> values) {
+  Floats largest = splat(values[0]);
+  for_each_vector(values.size(), [&](size_t at, size_t lanes) BRASA_INLINE_LAMBDA {
+    largest = hn::Max(largest, hn::LoadNOr(largest, kFloats, &values[at], lanes));
+  });
+  largest = hn::MaxOfLanes(kFloats, largest);
+  Floats sum = hn::Zero(kFloats);
+  for_each_vector(values.size(), [&](size_t at, size_t lanes) BRASA_INLINE_LAMBDA {
+    const Floats exponent = hn::Mul(hn::Sub(load(&values[at], lanes), largest), splat(std::numbers::log2e_v<float>));
+    const Floats power = hn::IfThenElseZero(hn::FirstN(kFloats, lanes), power_of_two(exponent));
+    store(power, &values[at], lanes);
+    sum = hn::Add(sum, power);
+  });
+  const float inverse = 1 / hn::ReduceSum(kFloats, sum);
+  for (float& value : values) value *= inverse;
+}
+
+void sigmoid(std::span<float> values) {
+  for_each_vector(values.size(), [&](size_t at, size_t lanes) BRASA_INLINE_LAMBDA {
+    store(times_sigmoid(splat(1), load(&values[at], lanes)), &values[at], lanes);
   });
 }
 
