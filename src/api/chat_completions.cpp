@@ -1,8 +1,8 @@
 // OpenAI's chat completions.
-#include <algorithm>
 #include <utility>
 
-#include "api/json_text.h"
+#include "api/chat_request.h"
+#include "api/conversation_fields.h"
 #include "api/openai_dialect.h"
 #include "api/reports.h"
 #include "api/routes.h"
@@ -15,45 +15,15 @@ constexpr OpenAiNames kChatNames = {
     .id_prefix = "chatcmpl-", .whole_object = "chat.completion", .event_object = "chat.completion.chunk"};
 constexpr int kDefaultTopLogprobs = 20;
 
-Role read_role(const Field& field) {
-  if (field.string() == "developer") return Role::kSystem;
-  const auto* const found = std::ranges::find(kRoleNames, field.string());
-  if (found == kRoleNames.end()) field.fail("must be system, developer, user, assistant or tool");
-  return static_cast<Role>(found - kRoleNames.begin());
-}
-
-std::string read_content(const Field& field) {
-  if (field.json().is_string()) return field.string();
-  if (field && !field.json().is_array()) field.fail("must be a string or an array of parts");
-  std::string content;
-  std::string_view separator;
-  for (const Field& part : field.items()) {
-    const std::string& type = part["type"].string();
-    if (type != "text" && type != "refusal")
-      part["type"].fail("must be text: images, audio and files are not supported");
-    content.append(std::exchange(separator, "\n")).append(part[type].string());
-  }
-  return content;
-}
-
-Json read_arguments(const Field& field) {
-  if (field.json().is_object()) return field.json();
-  const std::string text = field.optional_string().value_or("");
-  if (text.empty()) return Json::object();
-  try {
-    return parse_object(text, field.path());
-  } catch (const RequestError&) {
-    // A call that was cut off stays in the client's history, so refusing it would fail every later request too.
-    return {{"invalid_json", text}};
-  }
-}
-
 Message read_message(const Field& field) {
   Message message{.role = read_role(field["role"]),
-                  .content = read_content(field["content"]),
                   .name = field["name"].optional_string(),
                   .reasoning = field["reasoning_content"].optional_string(),
                   .tool_call_id = field["tool_call_id"].optional_string()};
+  if (const Field other = field["reasoning"]; !message.reasoning && other.json().is_string()) {
+    message.reasoning = other.string();
+  }
+  add_content(message, field["content"]);
   for (const Field& call : field["tool_calls"].items()) {
     message.tool_calls.push_back({.id = call["id"].optional_string().value_or(""),
                                   .name = call["function"]["name"].string(),
@@ -62,32 +32,45 @@ Message read_message(const Field& field) {
   return message;
 }
 
-std::vector<Json> read_tools(const Field& body) {
-  refuse_unsupported(body["functions"]);
-  const Field choice = body["tool_choice"];
-  if (choice.json() == "none") return {};
-  if (choice && choice.json() != "auto") choice.fail(R"(is supported only as "auto" or "none")");
-
-  std::vector<Json> tools;
-  for (const Field& tool : body["tools"].items()) {
-    if (tool["type"].string() != "function") tool["type"].fail(R"(must be "function")");
-    if (const Field name = tool["function"]["name"]; name.string().empty()) name.fail("must not be empty");
-    tools.push_back(tool.json());
-  }
-  return tools;
+std::string read_function_name(const Field& tool) {
+  if (tool["type"].string() != "function") tool["type"].fail(R"(must be "function")");
+  return read_tool_name(tool["function"]["name"]);
 }
 
-Conversation read_conversation(const Field& body) {
-  refuse_unsupported(body["continue_final_message"], false);
-  Conversation conversation{.tools = read_tools(body),
-                            .add_generation_prompt = body["add_generation_prompt"].boolean(true)};
-  if (const Field kwargs = body["chat_template_kwargs"]) conversation.template_kwargs = kwargs.object();
-  if (body["reasoning_effort"].json() == "none") conversation.template_kwargs["enable_thinking"] = false;
+void read_tools(const Field& body, Conversation& conversation) {
+  refuse_unsupported(body["functions"]);
+  for (const Field& tool : body["tools"].items()) {
+    read_function_name(tool);
+    if (const Field parameters = tool["function"]["parameters"]) parameters.object();
+    conversation.tools.push_back(tool.json());
+  }
+  read_openai_tool_choice(conversation, body["tool_choice"], read_function_name);
+  conversation.parallel_tool_calls = body["parallel_tool_calls"].boolean(true);
+}
+
+ReasoningFormat read_reasoning_format(const Field& field) {
+  const std::string& name = field.string();
+  if (name == "none") return ReasoningFormat::kInline;
+  if (name == "deepseek-legacy") return ReasoningFormat::kBoth;
+  if (name != "auto" && name != "deepseek") field.fail("must be auto, deepseek, deepseek-legacy or none");
+  return ReasoningFormat::kSeparate;
+}
+
+ChatRequest read_chat(const Field& body, const std::string& scope) {
+  Conversation conversation{.add_generation_prompt = body["add_generation_prompt"].boolean(true)};
+  if (const Field field = body["continue_final_message"]) {
+    conversation.continue_final_message = field.boolean(false);
+    if (field.boolean(false) && body["add_generation_prompt"].boolean(false)) {
+      field.fail("cannot go with add_generation_prompt");
+    }
+  }
+  if (body["reasoning_effort"].json() == "none") conversation.reasoning.enabled = false;
+  if (const Field field = body["reasoning_format"]) conversation.reasoning.format = read_reasoning_format(field);
+  read_tools(body, conversation);
 
   const Field messages = body["messages"];
   for (const Field& message : messages.items()) conversation.messages.push_back(read_message(message));
-  if (conversation.messages.empty()) messages.fail("must hold at least one message");
-  return conversation;
+  return {std::move(conversation), body, messages, body["response_format"], scope};
 }
 
 void read_logprobs(const Field& body, SamplingSettings& settings) {
@@ -102,21 +85,50 @@ void read_logprobs(const Field& body, SamplingSettings& settings) {
   }
 }
 
+Json call_json(const Part& part) {
+  return {
+      {"id", part.call.id}, {"type", "function"}, {"function", {{"name", part.call.name}, {"arguments", part.text}}}};
+}
+
+Json call_delta(const Part& part, const Json& members) {
+  Json call = {{"index", part.call.index}};
+  call.update(members);
+  return {{"delta", {{"tool_calls", Json::array({std::move(call)})}}}};
+}
+
 class ChatDialect final : public OpenAiDialect {
  public:
   ChatDialect(const Field& body, GenerationRequest request, const ServedModel& model)
       : OpenAiDialect(kChatNames, body, std::move(request), model) {}
 
-  void begin_stream(HttpReply& reply) const override {
+  void begin_stream(EventWriter& writer) const override {
     for (int index = 0; index < request().choices(); ++index) {
-      reply.send_event(serialize(event(index, {{"delta", {{"role", "assistant"}, {"content", nullptr}}}})));
+      writer.send(event(index, {{"delta", {{"role", "assistant"}, {"content", nullptr}}}}));
     }
   }
 
+  void begin_part(const Choice& choice, EventWriter& writer) const override {
+    const Part& part = choice.parts.back();
+    if (part.kind == Part::Kind::kCall) writer.send(event(choice.index, call_delta(part, call_json(part))));
+  }
+
  protected:
-  Json text_json(std::string_view text) const override {
-    if (!request().stream) return {{"message", {{"role", "assistant"}, {"content", text}}}};
-    return {{"delta", text.empty() ? Json::object() : Json{{"content", text}}}};
+  Json answer_json(const Choice& choice) const override {
+    Json message = {{"role", "assistant"}, {"content", choice.text}};
+    std::string reasoning;
+    for (const Part& part : choice.parts) {
+      if (part.kind == Part::Kind::kReasoning) reasoning += part.text;
+      if (part.kind == Part::Kind::kCall) message["tool_calls"].push_back(call_json(part));
+    }
+    if (!reasoning.empty()) message["reasoning_content"] = std::move(reasoning);
+    if (choice.text.empty() && choice.has_calls()) message["content"] = nullptr;
+    return {{"message", std::move(message)}};
+  }
+
+  Json delta_json(const Part& part, std::string_view text) const override {
+    if (text.empty()) return {{"delta", Json::object()}};
+    if (part.kind == Part::Kind::kCall) return call_delta(part, {{"function", {{"arguments", text}}}});
+    return {{"delta", {{part.kind == Part::Kind::kText ? "content" : "reasoning_content", text}}}};
   }
 
   Json logprobs_json(std::span<const OutputToken> tokens) const override {
@@ -126,16 +138,18 @@ class ChatDialect final : public OpenAiDialect {
 
 }  // namespace
 
-std::unique_ptr<Dialect> read_chat_completion(const Field& body, const ServedModel& model) {
-  GenerationRequest request = read_generation_request(body, model);
+std::unique_ptr<Dialect> read_chat_completion(const Field& body, const ServedModel& model, const std::string& scope) {
+  GenerationRequest request = read_chat(body, scope).prepare(model);
   read_logprobs(body, request.generation.sampling);
-  const Field messages = body["messages"];
-  add_prompt(request, messages.blame([&] { return model.chat.encode(read_conversation(body)); }), messages, model);
   return std::make_unique<ChatDialect>(body, std::move(request), model);
 }
 
-Json apply_template(const Field& body, const ChatTemplate& chat) {
-  return {{"prompt", body["messages"].blame([&] { return chat.render(read_conversation(body)).text; })}};
+Json count_chat_tokens(const Field& body, const ServedModel& model, const std::string& scope) {
+  return input_tokens_json(read_chat(body, scope).count_tokens(model.chat));
+}
+
+Json apply_template(const Field& body, const ServedModel& model, const std::string& scope) {
+  return {{"prompt", read_chat(body, scope).render(model.chat)}};
 }
 
 }  // namespace brasa

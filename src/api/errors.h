@@ -8,8 +8,17 @@
 
 namespace brasa {
 
-// The body of an error reply, in llama-server's shape plus OpenAI's `param`.
-nlohmann::ordered_json error_json(int status, std::string_view message);
+// The families of routes, which differ in the shape of their errors and their streams.
+enum class Api {
+  kCompletions,  // OpenAI's chat and text completions, and llama-server's own routes
+  kResponses,
+  kMessages,
+};
+
+Api api_of_path(std::string_view path);
+
+// The body of an error reply.
+nlohmann::ordered_json error_json(Api api, int status, std::string_view message);
 
 // The request is at fault: status 400. The message may quote the client, so it is never logged.
 class RequestError : public Error {
@@ -17,7 +26,7 @@ class RequestError : public Error {
   // `field` is a path such as messages[2].content, or empty for the body as a whole.
   RequestError(std::string field, std::string_view message);
 
-  virtual nlohmann::ordered_json json() const;
+  virtual nlohmann::ordered_json json(Api api) const;
 
  private:
   std::string field_;
@@ -28,7 +37,7 @@ class OverflowError final : public RequestError {
  public:
   OverflowError(std::string field, size_t prompt_tokens, int context);
 
-  nlohmann::ordered_json json() const override;
+  nlohmann::ordered_json json(Api api) const override;
 
  private:
   size_t prompt_tokens_;

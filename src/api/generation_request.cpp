@@ -1,20 +1,22 @@
 #include "api/generation_request.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <utility>
 
+#include "api/format_fields.h"
 #include "api/sampling_fields.h"
 #include "api/token_fields.h"
-#include "chat/chat_template.h"
+#include "chat/chat.h"
 #include "chat/stop_filter.h"
 
 namespace brasa {
 namespace {
 
 // Agents ask for more than small contexts hold, so a large limit is lowered and never refused.
-std::optional<int> read_max_tokens(const Field& body, const ServedModel& model) {
-  for (const std::string_view name : {"n_predict", "max_completion_tokens", "max_tokens"}) {
+std::optional<int> read_max_tokens(const Field& body, std::string_view own_name, const ServedModel& model) {
+  for (const std::string_view name : std::array<std::string_view, 3>{"n_predict", "max_completion_tokens", own_name}) {
     const Field field = body[name];
     if (!field) continue;
     const double limit = field.number();
@@ -35,10 +37,13 @@ std::vector<std::string> read_stop_strings(const Field& field) {
   return strings;
 }
 
-// These steer llama-server's slots and context shifting. Brasa has neither, so a valid value has no effect.
-void check_slot_fields(const Field& body) {
-  for (const auto& [name, lowest] :
-       {std::pair{"id_slot", -1}, {"n_keep", -1}, {"n_discard", 0}, {"n_cache_reuse", 0}}) {
+std::optional<int> read_slot(const Field& field) {
+  return field && field.integer(-1) >= 0 ? std::optional(field.integer(0)) : std::nullopt;
+}
+
+// These steer llama-server's context shifting. Brasa has none, so a valid value has no effect.
+void check_shift_fields(const Field& body) {
+  for (const auto& [name, lowest] : {std::pair{"n_keep", -1}, {"n_discard", 0}, {"n_cache_reuse", 0}}) {
     if (const Field field = body[name]) field.integer(lowest);
   }
 }
@@ -52,25 +57,30 @@ void add_raw_prompt(GenerationRequest& request, const Field& field, const Served
 
 }  // namespace
 
-GenerationRequest read_generation_request(const Field& body, const ServedModel& model) {
-  refuse_unsupported(body["grammar"]);
-  if (const Field schema = body["json_schema"]) schema.fail("is not supported");
-  refuse_unsupported(body["response_format"]["type"], "text");
+GenerationRequest read_generation_fields(const Field& body, const ServedModel& model, const std::string& scope,
+                                         const FieldNames& names) {
   refuse_unsupported(body["lora"]);
-  refuse_unsupported(body["n_indent"], 0);
-  if (const Field limit = body["t_max_predict_ms"]; limit && limit.integer(-1) > 0) limit.fail("is not supported");
-  check_slot_fields(body);
+  check_shift_fields(body);
 
   const Field copies = body["n"] ? body["n"] : body["n_cmpl"];
-  return {.copies = copies ? copies.integer(1, GenerationRequest::kMaxChoices) : 1,
+  return {.copies = copies ? copies.integer(1, names.has_choices ? GenerationRequest::kMaxChoices : 1) : 1,
           .generation = {.sampling = read_sampling(body, model.sampling, model.tokenizer),
-                         .max_tokens = read_max_tokens(body, model),
+                         .max_tokens = read_max_tokens(body, names.limit, model),
                          .ignore_end_tokens = body["ignore_eos"].boolean(false),
-                         .reuse_cache = body["cache_prompt"].boolean(model.reuse_cache)},
-          .stop_strings = read_stop_strings(body["stop"]),
+                         .reuse_cache = body["cache_prompt"].boolean(model.reuse_cache),
+                         .cache_scope = scope,
+                         .slot = read_slot(body["id_slot"])},
+          .stop_strings = read_stop_strings(body[names.stop]),
+          .line_limits = read_line_limits(body),
           .stream = body["stream"].boolean(false),
           .return_progress = body["return_progress"].boolean(false),
           .timings_per_token = body["timings_per_token"].boolean(false)};
+}
+
+GenerationRequest read_generation_request(const Field& body, const ServedModel& model, const std::string& scope) {
+  GenerationRequest request = read_generation_fields(body, model, scope, {});
+  request.generation.constraint = compile_format(read_format(body, body["response_format"]), model, scope);
+  return request;
 }
 
 void add_prompt(GenerationRequest& request, std::vector<Token> prompt, const Field& source, const ServedModel& model) {

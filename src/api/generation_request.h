@@ -1,10 +1,14 @@
 #pragma once
 
+#include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "api/field.h"
+#include "api/line_limits.h"
 #include "api/served_model.h"
+#include "chat/event_stream.h"
 #include "engine/generation.h"
 
 namespace brasa {
@@ -20,14 +24,28 @@ struct GenerationRequest {
   int copies = 1;
   Generation generation;  // all but the prompt
   std::vector<std::string> stop_strings;
+  LineLimits line_limits;
+  std::shared_ptr<const ReplyFormat> reply_format = std::make_shared<ReplyFormat>();
+  EventStream::TurnObserver observer;
 
   bool stream = false;
   bool return_progress = false;
   bool timings_per_token = false;
 };
 
-// Everything but the prompts.
-GenerationRequest read_generation_request(const Field& body, const ServedModel& model);
+// Where the APIs differ in these fields.
+struct FieldNames {
+  std::string_view limit = "max_tokens";
+  std::string_view stop = "stop";
+  bool has_choices = true;
+};
+
+// Everything but the prompts and the output's format. `scope` is HttpRequest::client.
+GenerationRequest read_generation_fields(const Field& body, const ServedModel& model, const std::string& scope,
+                                         const FieldNames& names);
+
+// Everything but the prompts, for the routes that take no messages.
+GenerationRequest read_generation_request(const Field& body, const ServedModel& model, const std::string& scope);
 
 // Adds a prompt, or refuses one that is empty or too long as the fault of `source`.
 void add_prompt(GenerationRequest& request, std::vector<Token> prompt, const Field& source, const ServedModel& model);

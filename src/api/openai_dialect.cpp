@@ -1,21 +1,15 @@
 #include "api/openai_dialect.h"
 
-#include <random>
 #include <utility>
 
-#include "api/json_text.h"
 #include "api/reports.h"
 
 namespace brasa {
 namespace {
 
-std::string random_id(std::string_view prefix) {
-  std::random_device random;
-  return std::format("{}{:08x}{:08x}{:08x}{:08x}", prefix, random(), random(), random(), random());
-}
-
 std::string_view finish_reason(const Choice& choice) {
-  return choice.finish.outcome.reason == FinishReason::kLimit ? "length" : "stop";
+  if (choice.is_cut_off()) return "length";
+  return choice.has_calls() ? "tool_calls" : "stop";
 }
 
 }  // namespace
@@ -23,39 +17,39 @@ std::string_view finish_reason(const Choice& choice) {
 OpenAiDialect::OpenAiDialect(OpenAiNames names, const Field& body, GenerationRequest request, const ServedModel& model)
     : Dialect(std::move(request), model),
       names_(names),
-      id_(random_id(names.id_prefix)),
+      id_(std::string(names.id_prefix) + random_id()),
       streams_usage_(body["stream_options"]["include_usage"].boolean(false)) {}
 
 Json OpenAiDialect::whole(std::span<const Choice> choices) const {
   Json reply = envelope(Json::array());
   add_totals(reply, choices);
   for (const Choice& choice : choices) {
-    Json& entry = reply["choices"].emplace_back(choice_json(choice.index, text_json(choice.text), choice.tokens));
+    Json& entry = reply["choices"].emplace_back(choice_json(choice.index, answer_json(choice), choice.tokens));
     entry["finish_reason"] = finish_reason(choice);
   }
   return reply;
 }
 
-Json OpenAiDialect::empty_event(int index) const { return event(index, text_json("")); }
+Json OpenAiDialect::empty_event(int index) const { return event(index, delta_json({}, "")); }
 
-Json OpenAiDialect::text_event(int index, const TextEvent& event) const {
-  return envelope(Json::array({choice_json(index, text_json(event.text), event.tokens)}));
+Json OpenAiDialect::delta_event(const Choice& choice, const TextEvent& delta) const {
+  return envelope(Json::array({choice_json(choice.index, delta_json(choice.parts.back(), delta.text), delta.tokens)}));
 }
 
 Json OpenAiDialect::finish_event(const Choice& choice) const {
   Json data = empty_event(choice.index);
   data["choices"][0]["finish_reason"] = finish_reason(choice);
-  data["timings"] = timings_json(choice.finish.outcome.usage);
+  data["timings"] = timings_json(choice.usage);
   return data;
 }
 
-void OpenAiDialect::end_stream(std::span<const Choice> choices, HttpReply& reply) const {
+void OpenAiDialect::end_stream(std::span<const Choice> choices, EventWriter& writer) const {
   if (streams_usage_) {
     Json data = envelope(Json::array());
     add_totals(data, choices);
-    reply.send_event(serialize(data));
+    writer.send(std::move(data));
   }
-  reply.send_event("[DONE]");
+  writer.send_done();
 }
 
 Json OpenAiDialect::event(int index, Json text) const {
@@ -85,9 +79,11 @@ void OpenAiDialect::add_totals(Json& reply, std::span<const Choice> choices) con
   int64_t prompt = 0;
   int64_t cached = 0;
   int64_t generated = 0;
+  int64_t reasoning = 0;
   for (const Choice& choice : choices) {
-    const Usage& usage = choice.finish.outcome.usage;
+    const Usage& usage = choice.usage;
     generated += usage.generated_tokens;
+    reasoning += choice.reasoning_tokens;
     if (choice.index % request().copies != 0) continue;
     prompt += usage.prompt_tokens;
     cached += usage.cached_tokens;
@@ -95,8 +91,9 @@ void OpenAiDialect::add_totals(Json& reply, std::span<const Choice> choices) con
   reply["usage"] = {{"prompt_tokens", prompt},
                     {"completion_tokens", generated},
                     {"total_tokens", prompt + generated},
-                    {"prompt_tokens_details", {{"cached_tokens", cached}}}};
-  reply["timings"] = timings_json(choices.front().finish.outcome.usage);
+                    {"prompt_tokens_details", {{"cached_tokens", cached}}},
+                    {"completion_tokens_details", {{"reasoning_tokens", reasoning}}}};
+  reply["timings"] = timings_json(choices.front().usage);
 }
 
 }  // namespace brasa

@@ -20,15 +20,16 @@ class OpenAiDialect : public Dialect {
  public:
   Json whole(std::span<const Choice> choices) const final;
   Json empty_event(int index) const final;
-  Json text_event(int index, const TextEvent& event) const final;
+  Json delta_event(const Choice& choice, const TextEvent& delta) const final;
   Json finish_event(const Choice& choice) const final;
-  void end_stream(std::span<const Choice> choices, HttpReply& reply) const final;
+  void end_stream(std::span<const Choice> choices, EventWriter& writer) const final;
 
  protected:
   OpenAiDialect(OpenAiNames names, const Field& body, GenerationRequest request, const ServedModel& model);
 
-  // The members of a choice that hold its text, which may be empty.
-  virtual Json text_json(std::string_view text) const = 0;
+  // The members of a choice that hold its output: all of it, or more of a part. `text` may be empty.
+  virtual Json answer_json(const Choice& choice) const = 0;
+  virtual Json delta_json(const Part& part, std::string_view text) const = 0;
   virtual Json logprobs_json(std::span<const OutputToken> tokens) const = 0;
 
   // An event with one choice, given the members that hold its text.

@@ -39,6 +39,8 @@ Json progress_json(const Usage& usage) {
           {"time_ms", std::lround(milliseconds(usage.prompt_time))}};
 }
 
+Json input_tokens_json(size_t count) { return {{"object", "response.input_tokens"}, {"input_tokens", count}}; }
+
 Json bytes_json(std::string_view bytes) { return std::vector<uint8_t>(bytes.begin(), bytes.end()); }
 
 Json probabilities_json(std::span<const OutputToken> tokens, const Tokenizer& tokenizer, Scale scale) {

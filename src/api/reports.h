@@ -18,6 +18,9 @@ double generation_speed(const Usage& usage);
 nlohmann::ordered_json timings_json(const Usage& usage);
 nlohmann::ordered_json progress_json(const Usage& usage);
 
+// The reply of OpenAI's routes that count a prompt's tokens.
+nlohmann::ordered_json input_tokens_json(size_t count);
+
 // An array of numbers, for bytes that may not be UTF-8.
 nlohmann::ordered_json bytes_json(std::string_view bytes);
 

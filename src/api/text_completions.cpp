@@ -26,7 +26,8 @@ class TextDialect final : public OpenAiDialect {
       : OpenAiDialect(kTextNames, body, std::move(request), model) {}
 
  protected:
-  Json text_json(std::string_view text) const override { return {{"text", text}}; }
+  Json answer_json(const Choice& choice) const override { return {{"text", choice.text}}; }
+  Json delta_json(const Part& /*part*/, std::string_view text) const override { return {{"text", text}}; }
 
   Json logprobs_json(std::span<const OutputToken> tokens) const override {
     Json::array_t names;
@@ -52,8 +53,8 @@ class TextDialect final : public OpenAiDialect {
 
 }  // namespace
 
-std::unique_ptr<Dialect> read_text_completion(const Field& body, const ServedModel& model) {
-  GenerationRequest request = read_generation_request(body, model);
+std::unique_ptr<Dialect> read_text_completion(const Field& body, const ServedModel& model, const std::string& scope) {
+  GenerationRequest request = read_generation_request(body, model, scope);
   refuse_unsupported(body["echo"], false);
   refuse_unsupported(body["suffix"]);
   if (const Field best_of = body["best_of"]; best_of && best_of.integer(1) > request.copies) {

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import tempfile
 from http.client import HTTPResponse
 from pathlib import Path
 from typing import Any
@@ -38,13 +39,37 @@ def read_reply(connection: socket.socket) -> tuple[int, Any]:
 
 
 class Server(ServerProcess):
+    """Settings of note: `template` (its text), `vocabulary` (a tokenizer.json's path), `control` and `user_defined`
+    (lists of tokens to add), `eos` (a token), `context` and `key`."""
+
     def __init__(self, build: Path, loading: bool = False, **settings: object) -> None:
-        super().__init__(
-            [str(build / "scripted_server_driver"), *(f"{name}={value}" for name, value in settings.items())]
-        )
+        self.playlist = tempfile.TemporaryDirectory()
+        self.replies_path = Path(self.playlist.name) / "replies"
+        self.replies_path.touch()
+        words = [
+            f"{name}={json.dumps(value) if isinstance(value, list) else value}"
+            for name, value in (settings | {"folder": self.playlist.name}).items()
+        ]
+        super().__init__([str(build / "scripted_server_driver"), *words])
         self.use_url(self.read_line())
         if not loading:
             self.finish_loading()
+
+    def __exit__(self, *details: object) -> None:
+        with self.playlist:
+            super().__exit__(*details)
+
+    def play(self, *replies: str | list[str | int], when: str = "") -> None:
+        """Each of the next requests whose prompt holds `when` gets one of these, and then the end token. A reply is a
+        text, or a list of token ids and of texts that are tokenized one by one."""
+        entries = [{"when": when, "say": [reply] if isinstance(reply, str) else reply} for reply in replies]
+        with self.replies_path.open("a") as file:
+            file.write("".join(json.dumps(entry) + "\n" for entry in entries))
+
+    def prompts(self) -> list[str]:
+        """The prompts that have taken a reply from `play`."""
+        with (Path(self.playlist.name) / "prompts").open(encoding="utf-8") as lines:
+            return [json.loads(line) for line in lines]
 
     def read_line(self) -> str:
         assert self.process.stdout

@@ -6,10 +6,12 @@ import subprocess
 import tempfile
 import time
 from contextlib import closing
+from functools import cached_property
 from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
 from typing import Any, Self
 
+import anthropic
 import openai
 
 TIMEOUT = 300  # seconds; a real model under the sanitizers is slow
@@ -34,11 +36,19 @@ class ServerProcess:
             base_url=f"{url}/v1", api_key="none", max_retries=0, timeout=TIMEOUT, _strict_response_validation=True
         )
 
+    @cached_property
+    def anthropic(self) -> anthropic.Anthropic:
+        return anthropic.Anthropic(
+            base_url=self.url, api_key="none", max_retries=0, timeout=TIMEOUT, _strict_response_validation=True
+        )
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.client.close()
+        if "anthropic" in vars(self):
+            self.anthropic.close()
         self.process.terminate()
         with self.folder, self.process:
             try:
@@ -79,5 +89,16 @@ class ServerProcess:
         reply, text = self.exchange(path, {**body, "stream": True})
         assert (reply.status, reply.getheader("Content-Type")) == (200, "text/event-stream"), text
         *events, rest = text.split("\n\n")
-        assert not rest and all(event.startswith("data: ") for event in events)
-        return ["[DONE]" if event == "data: [DONE]" else json.loads(event[6:]) for event in events]
+        assert not rest
+        return [read_event(event) for event in events]
+
+
+def read_event(event: str) -> Any:
+    """An event has a name if and only if its data has a type, and the two are the same."""
+    *name, line = event.split("\n")
+    assert line.startswith("data: ")
+    if line == "data: [DONE]":
+        return "[DONE]"
+    data = json.loads(line[6:])
+    assert name == ([f"event: {data['type']}"] if "type" in data else [])
+    return data
