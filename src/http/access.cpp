@@ -1,32 +1,62 @@
 #include "http/access.h"
 
-#include <openssl/crypto.h>
+#include <openssl/sha.h>
 
+#include <algorithm>
 #include <boost/beast/core/string.hpp>
 
 namespace brasa {
+namespace {
 
 using boost::beast::iequals;
 
-bool is_same_origin(std::string_view origin, std::string_view host) {
-  if (origin.empty()) return true;
-  // Either scheme will do, because a proxy in front may have taken off the TLS.
-  const std::string site(host);
-  return iequals(origin, "http://" + site) || iequals(origin, "https://" + site);
+std::string digest_of(std::string_view key) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return digest;
 }
 
-bool holds_key(std::span<const std::string> keys, std::string_view authorization, std::string_view x_api_key) {
-  constexpr std::string_view kScheme = "Bearer ";
-  const bool is_bearer = iequals(authorization.substr(0, kScheme.size()), kScheme);
-  const std::string_view bearer = is_bearer ? authorization.substr(kScheme.size()) : std::string_view();
-
-  bool found = false;
-  for (const std::string& key : keys) {
-    for (const std::string_view given : {bearer, x_api_key}) {
-      found |= !given.empty() && given.size() == key.size() && CRYPTO_memcmp(given.data(), key.data(), key.size()) == 0;
-    }
+// "host:port" of a web page's origin, or nothing for another kind.
+std::string_view site_of(std::string_view origin) {
+  for (const std::string_view scheme : {"http://", "https://"}) {
+    if (iequals(origin.substr(0, scheme.size()), scheme)) return origin.substr(scheme.size());
   }
-  return found;
+  return {};
+}
+
+bool is_local(std::string_view site) {
+  site = site.substr(0, site.find(':', site.starts_with('[') ? site.find(']') : 0));
+  return iequals(site, "localhost") || site == "127.0.0.1" || site == "[::1]";
+}
+
+}  // namespace
+
+bool allows_origin(const HttpSettings& settings, std::string_view origin, std::string_view host) {
+  // Either scheme will do, because a proxy in front may have taken off the TLS.
+  const std::string_view site = site_of(origin);
+  if (origin.empty() || (!site.empty() && iequals(site, host))) return true;
+  // A page cannot use a server whose key it does not have.
+  if (settings.cors.origins.empty()) return !settings.api_keys.empty();
+  return std::ranges::any_of(settings.cors.origins, [&](std::string_view allowed) {
+    if (allowed.ends_with('/')) allowed.remove_suffix(1);
+    return allowed == "*" || iequals(allowed, origin) || (iequals(allowed, "localhost") && is_local(site));
+  });
+}
+
+KeyRing::KeyRing(const std::set<std::string>& keys) {
+  for (const std::string& key : keys) digests_.push_back(digest_of(key));
+}
+
+std::optional<std::string> KeyRing::identify(std::string_view authorization, std::string_view x_api_key) const {
+  if (digests_.empty()) return "";
+  constexpr std::string_view kScheme = "Bearer ";
+  if (iequals(authorization.substr(0, kScheme.size()), kScheme)) authorization.remove_prefix(kScheme.size());
+  for (const std::string_view given : {authorization, x_api_key}) {
+    std::string digest = digest_of(given);
+    if (!given.empty() && std::ranges::count(digests_, digest) > 0) return digest;
+  }
+  return std::nullopt;
 }
 
 }  // namespace brasa

@@ -3,10 +3,9 @@
 
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/io_context.hpp>
-#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/signal_set.hpp>
@@ -17,14 +16,16 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <csignal>
+#include <format>
 #include <optional>
 #include <thread>
 #include <unordered_set>
 #include <utility>
 
-#include "base/error.h"
-#include "http/access.h"
+#include "http/channel.h"
+#include "http/listener.h"
 #include "http/reply_queue.h"
+#include "http/router.h"
 
 namespace brasa {
 namespace {
@@ -32,13 +33,12 @@ namespace {
 namespace asio = boost::asio;
 namespace http = boost::beast::http;
 using asio::awaitable;
-using asio::ip::tcp;
 using boost::system::error_code;
 using Clock = std::chrono::steady_clock;
+using Socket = asio::posix::stream_descriptor;
 using Parser = http::request_parser<http::string_body>;
 
 constexpr int kHandlerThreads = 4;
-constexpr size_t kReadBytes = size_t{64} << 10;
 constexpr auto kNever = Clock::time_point::max();
 constexpr auto kAcceptRetry = std::chrono::milliseconds(100);
 constexpr auto kLinger = std::chrono::seconds(5);
@@ -50,30 +50,37 @@ class Connection;
 
 // What a server's connections share. Only the I/O thread changes it.
 struct Site {
-  HttpSettings settings;
-  HttpRefusals refusals;
-  std::optional<std::vector<HttpRoute>> routes;
+  Site(HttpSettings chosen, HttpRefusals refusals)
+      : settings(std::move(chosen)), router(settings, std::move(refusals)) {
+    if (settings.uses_tls()) tls = std::make_unique<TlsContext>(settings.tls_certificate, settings.tls_key);
+  }
+
+  const HttpSettings settings;
+  Router router;
+  std::unique_ptr<TlsContext> tls;
   std::unordered_set<Connection*> connections;
   asio::io_context io{1};
   asio::thread_pool handlers{kHandlerThreads};
+  asio::thread_pool blocking_handlers{1};
 };
 
-struct Refusal {
-  Refusal(int code, std::string cause, std::string lines = {})
-      : status(code), message(std::move(cause)), headers(std::move(lines)) {}
-
-  int status;
-  std::string message;
-  std::string headers;  // each line ends in CRLF
-};
+RequestHead head_of(const Parser::value_type& request) {
+  return {.method = request.method_string(),
+          .target = request.target(),
+          .host = request[http::field::host],
+          .origin = request[http::field::origin],
+          .authorization = request[http::field::authorization],
+          .x_api_key = request["X-Api-Key"],
+          .requested_headers = request[http::field::access_control_request_headers]};
+}
 
 // Runs part of a handler. What it throws may quote the request, so the client gets the message and the log does not.
-void guard(const Site& site, HttpReply& reply, const std::function<void()>& work) {
+void guard(const Router& router, std::string_view target, HttpReply& reply, const std::function<void()>& work) {
   try {
     work();
   } catch (const std::exception& error) {
     spdlog::error("a request failed with status 500");
-    reply.send(500, site.refusals.body(500, error.what(), ""));
+    reply.send(500, router.refuse(target, 500, error.what()).body);
   }
 }
 
@@ -81,13 +88,10 @@ void guard(const Site& site, HttpReply& reply, const std::function<void()>& work
 // always has a read pending, which is how a closed connection is seen at once.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Site& site, tcp::socket socket) : site_(site), socket_(std::move(socket)), alarm_(site.io) {}
+  Connection(Site& site, int descriptor)
+      : site_(site), socket_(site.io, descriptor), channel_(descriptor, site.tls.get()), alarm_(site.io) {}
 
   void start() {
-    error_code error;
-    std::ignore = socket_.set_option(tcp::no_delay(true), error);
-    std::ignore = socket_.non_blocking(true, error);
-    if (error) return;
     site_.connections.insert(this);
     const auto on_exit = [self = shared_from_this()](const std::exception_ptr& failure) {
       if (failure) spdlog::error("a connection failed and was closed");
@@ -120,13 +124,17 @@ class Connection : public std::enable_shared_from_this<Connection> {
   Clock::time_point patience() const { return Clock::now() + site_.settings.timeout; }
 
   awaitable<void> listen() {
+    auto awaited = Socket::wait_read;
     // Input piles up only while an earlier request is being answered, and there is room for one more.
     while (input_.size() <= site_.settings.max_header_bytes + site_.settings.max_body_bytes) {
       error_code error;
-      co_await socket_.async_wait(tcp::socket::wait_read, into(error));
-      if (error) break;
-      input_.commit(socket_.read_some(input_.prepare(kReadBytes), error));
-      if (error && error != asio::error::would_block) break;
+      co_await socket_.async_wait(awaited, into(error));
+      if (error || !socket_.is_open()) break;
+      char* room = static_cast<char*>(input_.prepare(Channel::kReadBytes).data());
+      const auto [status, bytes] = channel_.read(std::span<char, Channel::kReadBytes>(room, Channel::kReadBytes));
+      if (status == Channel::Status::kClosed) break;
+      awaited = status == Channel::Status::kNeedsRoom ? Socket::wait_write : Socket::wait_read;
+      input_.commit(bytes);
       wake();
     }
   }
@@ -138,8 +146,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
       co_await asio::post(site_.io, asio::use_awaitable);
     }
     // Closing with input unread resets the connection, and the client would lose the reply that says why.
-    error_code ignored;
-    std::ignore = socket_.shutdown(tcp::socket::shutdown_send, ignored);
+    if (socket_.is_open()) channel_.finish();
     const Clock::time_point deadline = Clock::now() + kLinger;
     while (Clock::now() < deadline && co_await wait(deadline)) input_.clear();
   }
@@ -150,25 +157,31 @@ class Connection : public std::enable_shared_from_this<Connection> {
     parser.body_limit(site_.settings.max_body_bytes);
     auto& request = parser.get();
 
-    const HttpRoute* route = nullptr;
-    std::optional<Refusal> refusal = co_await read(parser, Part::kHeaders);
-    if (!refusal) refusal = admit(request, route);
-    if (!refusal && !parser.is_done()) {
+    std::variant<DirectReply, Router::Call> verdict;
+    if (auto refusal = co_await read(parser, Part::kHeaders)) {
+      verdict = *std::move(refusal);
+    } else {
+      verdict = site_.router.admit(head_of(request));  // from the headers alone: a refused body is never stored
+    }
+    if (std::holds_alternative<Router::Call>(verdict) && !parser.is_done()) {
       if (boost::beast::iequals(request[http::field::expect], "100-continue")) {
         co_await write("HTTP/1.1 100 Continue\r\n\r\n");
       }
-      refusal = co_await read(parser, Part::kBody);
+      if (auto refusal = co_await read(parser, Part::kBody)) verdict = *std::move(refusal);
     }
     keeps_alive_ = parser.is_done() && parser.keep_alive();
     omits_body_ = request.method() == http::verb::head;
+    target_ = request.target();
+    cors_headers_ = site_.router.cors_headers(head_of(request));
 
     if (!parser.got_some()) {
       close();
-    } else if (refusal) {
-      co_await write_whole(refusal->status, ReplyQueue::kJson,
-                           site_.refusals.body(refusal->status, refusal->message, ""), refusal->headers);
+    } else if (const auto* direct = std::get_if<DirectReply>(&verdict)) {
+      co_await write_whole(direct->status, ReplyQueue::kJson, direct->body, direct->headers);
     } else if (socket_.is_open()) {
-      dispatch(*route, std::move(request.body()));
+      auto& call = std::get<Router::Call>(verdict);
+      call.request.body = std::move(request.body());
+      dispatch(std::move(call));
       co_await relay(/*is_chunked=*/request.version() >= 11);
       std::exchange(reply_, nullptr)->detach();
     }
@@ -176,52 +189,29 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   enum class Part { kHeaders, kBody };
 
-  awaitable<std::optional<Refusal>> read(Parser& parser, Part part) {
+  // Returns the refusal, if there is one.
+  awaitable<std::optional<DirectReply>> read(Parser& parser, Part part) {
     const HttpSettings& limits = site_.settings;
+    const auto refuse = [&](int status, std::string_view message) {
+      return site_.router.refuse(parser.get().target(), status, message);
+    };
     const Clock::time_point headers_deadline = patience();
     while (!(part == Part::kHeaders ? parser.is_header_done() : parser.is_done())) {
       error_code error = http::error::need_more;
       if (input_.size() > 0) input_.consume(parser.put(input_.data(), error));
       if (!error) continue;
       if (error == http::error::body_limit) {
-        co_return Refusal{413, std::format("the request's body is larger than {} bytes", limits.max_body_bytes)};
+        co_return refuse(413, std::format("the request's body is larger than {} bytes", limits.max_body_bytes));
       }
       if (error == http::error::header_limit) {
-        co_return Refusal{431, std::format("the request's headers are larger than {} bytes", limits.max_header_bytes)};
+        co_return refuse(431, std::format("the request's headers are larger than {} bytes", limits.max_header_bytes));
       }
-      if (error != http::error::need_more) co_return Refusal{400, "the request is not valid HTTP: " + error.message()};
+      if (error != http::error::need_more) co_return refuse(400, "the request is not valid HTTP: " + error.message());
       if (!co_await wait(part == Part::kHeaders ? headers_deadline : patience())) {
-        co_return Refusal{408, "the request did not arrive in time"};
+        co_return refuse(408, "the request did not arrive in time");
       }
     }
     co_return std::nullopt;
-  }
-
-  // Finds the request's route from its headers alone, so that a refused body is never stored.
-  std::optional<Refusal> admit(const Parser::value_type& request, const HttpRoute*& route) const {
-    if (!is_same_origin(request[http::field::origin], request[http::field::host])) {
-      return Refusal{403, "a web page of another origin may not use this server"};
-    }
-    if (!site_.routes) return Refusal{503, site_.refusals.not_ready, "Retry-After: 1\r\n"};
-
-    const std::string_view target = request.target();
-    const std::string_view path = target.substr(0, target.find('?'));
-    const auto found = std::ranges::find(*site_.routes, path, &HttpRoute::path);
-    if (found == site_.routes->end()) return Refusal{404, std::format("there is no route {}", path)};
-
-    const bool is_get = found->method == HttpRoute::Method::kGet;
-    const http::verb verb = request.method() == http::verb::head ? http::verb::get : request.method();
-    if (verb != (is_get ? http::verb::get : http::verb::post)) {
-      const std::string_view allowed = is_get ? "GET, HEAD" : "POST";
-      return Refusal{405, std::format("{} takes only {}", path, allowed), std::format("Allow: {}\r\n", allowed)};
-    }
-    const std::vector<std::string>& keys = site_.settings.api_keys;
-    if (found->needs_key && !keys.empty() &&
-        !holds_key(keys, request[http::field::authorization], request["X-Api-Key"])) {
-      return Refusal{401, "Invalid API Key", "WWW-Authenticate: Bearer\r\n"};
-    }
-    route = &*found;
-    return std::nullopt;
   }
 
   // A function that any thread may call to have `action` run on the I/O thread.
@@ -233,19 +223,20 @@ class Connection : public std::enable_shared_from_this<Connection> {
     };
   }
 
-  void dispatch(const HttpRoute& route, std::string body) {
+  void dispatch(Router::Call call) {
     reply_ = std::make_shared<ReplyQueue>(site_.settings.max_backlog_bytes, remotely(&Connection::wake),
                                           remotely(&Connection::close));
-    if (route.method == HttpRoute::Method::kGet) {
-      guard(site_, *reply_, [&] { route.handler({.body = body}, reply_); });
+    if (call.route->method == HttpRoute::Method::kGet) {
+      guard(site_.router, target_, *reply_, [&] { call.route->handler(call.request, reply_); });
     } else {
-      run_on_pool([&route, body = std::move(body), reply = reply_] { route.handler({.body = body}, reply); });
+      asio::thread_pool& pool = call.route->blocks ? site_.blocking_handlers : site_.handlers;
+      run_on(pool, [call = std::move(call), reply = reply_] { call.route->handler(call.request, reply); });
     }
   }
 
-  void run_on_pool(std::function<void()> work) {
-    asio::post(site_.handlers, [&site = site_, reply = reply_, work = std::move(work)] {
-      if (!reply->is_detached()) guard(site, *reply, work);
+  void run_on(asio::thread_pool& pool, std::function<void()> work) {
+    asio::post(pool, [&router = site_.router, target = target_, reply = reply_, work = std::move(work)] {
+      if (!reply->is_detached()) guard(router, target, *reply, work);
     });
   }
 
@@ -258,7 +249,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
       ReplyQueue::Output output = reply_->take();
       if (output.status) co_return co_await write_whole(*output.status, output.content_type, output.bytes, "");
       if (output.make_body) {
-        run_on_pool([reply = reply_, make_body = std::move(output.make_body)] { reply->send(200, make_body()); });
+        run_on(site_.handlers,
+               [reply = reply_, make_body = std::move(output.make_body)] { reply->send(200, make_body()); });
       }
 
       std::string bytes;
@@ -285,8 +277,10 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   std::string head(int status, std::string_view headers) const {
     const std::string_view reason = http::obsolete_reason(http::int_to_status(status));
-    return std::format("HTTP/1.1 {} {}\r\nServer: brasa\r\nConnection: {}\r\n{}\r\n", status, reason,
-                       keeps_alive_ ? "keep-alive" : "close", headers);
+    // Without it, some agents give up at once and others hammer.
+    const std::string_view retry = status == 429 || status == 503 ? "Retry-After: 1\r\n" : "";
+    return std::format("HTTP/1.1 {} {}\r\nServer: brasa\r\nConnection: {}\r\n{}{}{}\r\n", status, reason,
+                       keeps_alive_ ? "keep-alive" : "close", cors_headers_, retry, headers);
   }
 
   awaitable<void> write_whole(int status, std::string_view content_type, std::string_view body,
@@ -300,17 +294,18 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   // Closes the connection if the client takes nothing for too long.
   awaitable<void> write(std::string bytes) {
-    asio::const_buffer rest = asio::buffer(bytes);
-    while (rest.size() > 0 && socket_.is_open()) {
-      error_code error;
-      rest += socket_.write_some(rest, error);
-      if (error && (error != asio::error::would_block || !co_await wait_for_room())) close();
+    std::string_view rest = bytes;
+    while (!rest.empty() && socket_.is_open()) {
+      const auto [status, written] = channel_.write(rest);
+      rest.remove_prefix(written);
+      if (status == Channel::Status::kDone) continue;
+      if (status != Channel::Status::kNeedsRoom || !co_await wait_for_room()) close();
     }
   }
 
   awaitable<bool> wait_for_room() {
     has_room_ = false;
-    socket_.async_wait(tcp::socket::wait_write, [self = shared_from_this()](error_code /*error*/) {
+    socket_.async_wait(Socket::wait_write, [self = shared_from_this()](error_code /*error*/) {
       self->has_room_ = true;
       self->wake();
     });
@@ -322,31 +317,24 @@ class Connection : public std::enable_shared_from_this<Connection> {
   }
 
   Site& site_;
-  tcp::socket socket_;
+  Socket socket_;
+  Channel channel_;
   asio::steady_timer alarm_;
   boost::beast::flat_buffer input_;
   std::shared_ptr<ReplyQueue> reply_;  // while a request is being answered
+  std::string target_;
+  std::string cors_headers_;
   bool keeps_alive_ = true;
   bool omits_body_ = false;
   bool has_room_ = false;
 };
 
-tcp::acceptor bind_port(asio::io_context& io, const std::string& host, int port) {
-  if (host.empty()) throw Error("cannot listen: the host is empty");
-  if (port < 0 || port > 65535) throw Error("cannot listen on port {}: it must be from 0 to 65535", port);
-  try {
-    const auto found = tcp::resolver(io).resolve(host, std::to_string(port), tcp::resolver::numeric_service);
-    // A name such as localhost may have both kinds of address, and clients of a local server mostly use IPv4.
-    const auto ipv4 = std::ranges::find_if(found, [](const auto& entry) { return entry.endpoint().address().is_v4(); });
-    return {io, (ipv4 == found.end() ? found.begin() : ipv4)->endpoint()};
-  } catch (const boost::system::system_error& error) {
-    throw Error("cannot listen on {} port {}: {}", host, port, error.code().message());
-  }
-}
-
-std::string url_of(const tcp::endpoint& endpoint) {
-  const std::string address = endpoint.address().to_string();
-  return std::format("http://{}:{}", endpoint.address().is_v6() ? '[' + address + ']' : address, endpoint.port());
+// The kernel sends SIGPIPE to the thread that writes to a closed socket, and OpenSSL cannot ask it not to.
+void block_sigpipe() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 }
 
 }  // namespace
@@ -355,19 +343,22 @@ std::string url_of(const tcp::endpoint& endpoint) {
 class HttpServer::Acceptor {
  public:
   Acceptor(HttpSettings settings, HttpRefusals refusals)
-      : site_{.settings = std::move(settings), .refusals = std::move(refusals)},
-        socket_(bind_port(site_.io, site_.settings.host, site_.settings.port)),
-        url_(url_of(socket_.local_endpoint())) {
+      : site_(std::move(settings), std::move(refusals)),
+        listener_(site_.settings),
+        socket_(site_.io, listener_.descriptor()) {
     accept();
-    thread_ = std::thread([this] { site_.io.run(); });
+    thread_ = std::thread([this] {
+      block_sigpipe();
+      site_.io.run();
+    });
   }
   // NOLINTNEXTLINE(bugprone-exception-escape): threads that cannot be stopped leave no way to go on
   ~Acceptor() { stop(); }
 
-  const std::string& url() const { return url_; }
+  const std::string& url() const { return listener_.url(); }
 
   void install(std::vector<HttpRoute> routes) {
-    asio::post(site_.io, [this, routes = std::move(routes)]() mutable { site_.routes = std::move(routes); });
+    asio::post(site_.io, [this, routes = std::move(routes)]() mutable { site_.router.install(std::move(routes)); });
   }
 
   void stop() {
@@ -379,32 +370,34 @@ class HttpServer::Acceptor {
     });
     thread_.join();
     site_.handlers.join();
+    site_.blocking_handlers.join();
   }
 
  private:
   void accept() {
-    socket_.async_accept([this](error_code error, tcp::socket client) {
+    socket_.async_wait(Socket::wait_read, [this](error_code /*cancelled*/) {
       if (!socket_.is_open()) return;
-      if (error) {
-        retry_later(error);
+      if (const int client = listener_.accept(); client >= 0) {
+        is_failing_ = false;
+        std::make_shared<Connection>(site_, client)->start();
+      } else if (errno != EAGAIN && errno != ECONNABORTED) {
+        retry_later(std::generic_category().message(errno));
         return;
       }
-      is_failing_ = false;
-      std::make_shared<Connection>(site_, std::move(client))->start();
       accept();
     });
   }
 
   // Descriptors have run out, most likely. The client stays in the kernel's queue until a connection ends.
-  void retry_later(error_code error) {
-    if (!std::exchange(is_failing_, true)) spdlog::warn("cannot accept connections for now: {}", error.message());
+  void retry_later(std::string_view cause) {
+    if (!std::exchange(is_failing_, true)) spdlog::warn("cannot accept connections for now: {}", cause);
     retry_.expires_after(kAcceptRetry);
     retry_.async_wait([this](error_code /*cancelled*/) { accept(); });
   }
 
   Site site_;
-  tcp::acceptor socket_;
-  std::string url_;
+  ListeningSocket listener_;
+  Socket socket_;
   asio::steady_timer retry_{site_.io};
   bool is_failing_ = false;
   std::thread thread_;

@@ -44,6 +44,7 @@ struct HttpRoute {
   std::string path;  // may end in a parameter, as in "/slots/{id}", which takes the rest of a request's path
   Handler handler;
   bool needs_key = true;
+  bool blocks = false;  // it may take minutes, so such POST handlers take turns on a thread of their own
 };
 
 // How the server words the refusals that it makes itself.
@@ -56,11 +57,11 @@ struct HttpRefusals {
 // An HTTP/1.1 server, on threads of its own.
 class HttpServer {
  public:
-  // Starts listening. Throws an Error that names the address if it cannot.
+  // Starts listening. Throws an Error that names the address or the TLS file if it cannot.
   HttpServer(HttpSettings settings, HttpRefusals refusals);
   ~HttpServer();
 
-  // Such as "http://127.0.0.1:8080", with the port that was really bound.
+  // Such as "http://127.0.0.1:8080", with the port that was really bound, or "unix:///run/brasa.sock".
   const std::string& url() const;
 
   // Installs the routes, calls `on_ready`, and waits for SIGINT or SIGTERM. When it returns, every connection is
