@@ -12,13 +12,13 @@
 
 namespace brasa {
 
-AtomicFile::AtomicFile(std::filesystem::path path, uint64_t size)
+AtomicFile::AtomicFile(std::filesystem::path path, uint64_t size, std::filesystem::perms mode)
     : path_(std::move(path)), temporary_path_(path_.string() + ".partial") {
   // Renaming would replace a device or a pipe.
   if (struct stat status = {}; stat(path_.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
     throw Error("cannot write {}: it is not a file", path_.string());
   }
-  open_locked();
+  open_locked(mode);
   try {
     struct statvfs disk = {};
     if (ftruncate(descriptor_, 0) != 0 || fstatvfs(descriptor_, &disk) != 0) fail();
@@ -38,9 +38,9 @@ AtomicFile::~AtomicFile() {
 }
 
 // The writer that held the lock before may have renamed or removed the file that was opened, hence the loop.
-void AtomicFile::open_locked() {
+void AtomicFile::open_locked(std::filesystem::perms mode) {
   for (;; close(descriptor_)) {
-    descriptor_ = open(temporary_path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+    descriptor_ = open(temporary_path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, static_cast<mode_t>(mode));
     if (descriptor_ < 0) fail();
     struct stat opened = {};
     if (flock(descriptor_, LOCK_EX) != 0 || fstat(descriptor_, &opened) != 0) {

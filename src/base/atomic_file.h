@@ -12,8 +12,8 @@ namespace brasa {
 // left. Errors name the final path.
 class AtomicFile {
  public:
-  // The file starts as `size` zeros. Throws if the disk has no room for them.
-  AtomicFile(std::filesystem::path path, uint64_t size);
+  // The file starts as `size` zeros, and may grow. Throws if the disk has no room for them.
+  AtomicFile(std::filesystem::path path, uint64_t size, std::filesystem::perms mode = std::filesystem::perms{0666});
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
@@ -24,7 +24,7 @@ class AtomicFile {
   void commit();
 
  private:
-  void open_locked();
+  void open_locked(std::filesystem::perms mode);
   void discard();
   [[noreturn]] void fail() const;
 

@@ -40,11 +40,13 @@ class DiskStore : public Store {
   bool is_writing() const;
   // Blocks until the queue is empty.
   void wait();
-  void erase(const Place& place);
 
+  Blob read(const Place& place) override;
   Place closest_page(const Place& wanted) override;
   std::vector<int> states_up_to(Place last) override;
-  Blob read(const Place& place) override;
+  // These two do not look in the queue: wait() first.
+  bool has_pages_after(const PrefixKey& before) override { return !folder_.tails(Pool::kPages, before, 1).empty(); }
+  void erase(const Place& place) override;
 
   uint64_t read_bytes() const { return read_bytes_; }
   uint64_t written_bytes() const { return written_bytes_; }

@@ -79,6 +79,11 @@ std::vector<int> MemoryStore::states_up_to(Place last) {
   return lengths;
 }
 
+bool MemoryStore::has_pages_after(const PrefixKey& before) {
+  const auto first = index_.lower_bound({.before = before});
+  return first != index_.end() && first->first.pool == Pool::kPages && first->first.before == before;
+}
+
 Blob MemoryStore::read(const Place& place) {
   const Entry* entry = find(place);
   return entry != nullptr ? entry->blob : nullptr;

@@ -31,13 +31,14 @@ class MemoryStore : public Store {
   Entry* find(const Place& place);
   // Gives an entry the priority of a new one of this worth. With `raise_only`, it keeps a higher one.
   void renew(const Place& place, double worth, bool raise_only);
-  void erase(const Place& place);
   // Calls `visit` on the entries, most valuable first, for as long as it returns true.
   void visit_by_priority(const std::function<bool(Entry&)>& visit);
 
   Place closest_page(const Place& wanted) override;
   std::vector<int> states_up_to(Place last) override;
+  bool has_pages_after(const PrefixKey& before) override;
   Blob read(const Place& place) override;
+  void erase(const Place& place) override;
 
  private:
   // Of equal priorities the oldest goes first. Pages arrive from the end of a prefix, so they also leave from it.

@@ -82,9 +82,16 @@ void PageTree::release(PageId page, double lifetime, double worth) {
   drop_covered(page);
 }
 
+void PageTree::erase(const Place& place) {
+  const auto all = siblings(place.before);
+  for (const PageId page : std::vector(all.begin(), all.end())) {
+    const Node& node = nodes_[page];
+    if (node.users == 0 && node.children == 0 && starts_with(place.tail, node.place.tail)) remove(page);
+  }
+}
+
 bool PageTree::covers(PageId page, PageId other) const {
-  const auto& tokens = nodes_[other].place.tail;
-  return page != other && common_length(nodes_[page].place.tail, tokens) == std::ssize(tokens);
+  return page != other && starts_with(nodes_[page].place.tail, nodes_[other].place.tail);
 }
 
 // Frees the idle pages whose tokens are only the start of this one's.

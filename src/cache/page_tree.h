@@ -54,6 +54,10 @@ class PageTree {
   // A sequence releases its pages last to first.
   void release(PageId page, double lifetime, double worth);
 
+  bool has_pages_after(const PrefixKey& before) const { return !siblings(before).empty(); }
+  // Frees the idle leaves that hold the place's tokens, or only a start of them.
+  void erase(const Place& place);
+
   void set_unsaved(PageId page, bool unsaved) { nodes_[page].unsaved = unsaved; }
 
   // Throws an Error if the bookkeeping contradicts itself.

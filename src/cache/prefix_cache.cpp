@@ -19,7 +19,7 @@ size_t disk_queue_bytes(size_t page_bytes, size_t state_bytes) {
 // A page that has all the wanted tokens, and perhaps more.
 std::optional<Place> page_holding(Store& store, const Place& wanted) {
   Place place = store.closest_page(wanted);
-  if (common_length(place.tail, wanted.tail) < std::ssize(wanted.tail)) return std::nullopt;
+  if (!starts_with(place.tail, wanted.tail)) return std::nullopt;
   return place;
 }
 
@@ -125,13 +125,16 @@ PrefixCache::Progress PrefixCache::restore(Lease& lease, const TokenPath& path, 
 bool PrefixCache::restore_state(Lease& lease, const TokenPath& path, int length) {
   lease.state = take_state();
   if (length == 0) return true;
+  const Blob blob = read_snapshot(path, length);
+  if (blob) runner_.import_bytes(Pool::kStates, lease.state, blob->bytes());
+  return blob != nullptr;
+}
+
+Blob PrefixCache::read_snapshot(const TokenPath& path, int position) {
   for (Store* store : stores_) {
-    const Blob blob = store->read(path.state_place(length));
-    if (!blob) continue;
-    runner_.import_bytes(Pool::kStates, lease.state, blob->bytes());
-    return true;
+    if (Blob blob = store->read(path.state_place(position))) return blob;
   }
-  return false;
+  return nullptr;
 }
 
 bool PrefixCache::restore_page(Lease& lease, const TokenPath& path, int length) {
@@ -230,6 +233,41 @@ void PrefixCache::release(Lease& lease, int length, Worth worth, double later_va
   }
   if (lease.state != kNoState) return_state(lease.state);
   lease = {};
+}
+
+// ---- Erasing ----
+
+void PrefixCache::erase(const TokenPath& path, int kept) {
+  if (disk_) disk_->wait();
+  for (int page = divide_up(path.size(), kPageTokens) - 1; page >= divide_up(kept, kPageTokens); --page) {
+    const Place place = path.page_place(page, path.size());
+    const int start = page * kPageTokens;
+    if (place.tail.size() == kPageTokens && has_pages_after(path.key_before(page + 1))) return;
+    tree_.erase(place);
+    for (Store* store : stores_) {
+      // Each turn of a conversation may have left a page that ends where that turn did.
+      for (Place part; !(part = store->closest_page(place)).tail.empty() && starts_with(place.tail, part.tail);) {
+        store->erase(part);
+      }
+    }
+    erase_snapshots(path, start + stored_tokens(path, page, path.size()) + 1, start + std::ssize(place.tail));
+  }
+}
+
+bool PrefixCache::has_pages_after(const PrefixKey& before) {
+  return tree_.has_pages_after(before) ||
+         std::ranges::any_of(stores_, [&](Store* store) { return store->has_pages_after(before); });
+}
+
+void PrefixCache::erase_snapshots(const TokenPath& path, int first, int last) {
+  for (int end = last; end >= first; end -= end % kPageTokens + 1) {
+    for (Store* store : stores_) {
+      for (const int length : store->states_up_to(path.state_place(end))) {
+        const int position = end - end % kPageTokens + length;
+        if (position >= first) store->erase(path.state_place(position));
+      }
+    }
+  }
 }
 
 // ---- Writing behind ----

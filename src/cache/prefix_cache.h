@@ -83,8 +83,13 @@ class PrefixCache {
   std::vector<int> snapshots(const TokenPath& path, int limit);
   // For one of those.
   void revalue_snapshot(const TokenPath& path, int position, Worth worth);
+  // Null if no tier has it. The next read may overwrite the bytes.
+  Blob read_snapshot(const TokenPath& path, int position);
   // The first `length` tokens are expected back, and their pages get `worth`. The rest get `later_value`.
   void release(Lease& lease, int length, Worth worth, double later_value);
+  // Deletes the path from every tier, from its end back to where another prefix needs it, or to the page that holds the
+  // last of its first `kept` tokens.
+  void erase(const TokenPath& path, int kept);
 
   // Hands what belongs on disk to the writer, until its queue is full or the deadline passes. Returns whether any may
   // be left.
@@ -101,6 +106,8 @@ class PrefixCache {
   int last_snapshot(const TokenPath& path, int limit);
   bool restore_state(Lease& lease, const TokenPath& path, int length);
   bool restore_page(Lease& lease, const TokenPath& path, int length);
+  bool has_pages_after(const PrefixKey& before);
+  void erase_snapshots(const TokenPath& path, int first, int last);
   void open_page(Lease& lease, const TokenPath& path);
   void keep(const Place& place, int32_t id, Worth worth);
   Blob exported(Pool pool, int32_t id);

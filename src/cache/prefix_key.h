@@ -31,4 +31,8 @@ struct PrefixKey {
 // How many leading tokens are equal.
 int common_length(std::span<const Token> a, std::span<const Token> b);
 
+inline bool starts_with(std::span<const Token> tokens, std::span<const Token> start) {
+  return common_length(tokens, start) == std::ssize(start);
+}
+
 }  // namespace brasa

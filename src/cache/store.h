@@ -21,8 +21,10 @@ class Store {
   virtual Place closest_page(const Place& wanted) = 0;
   // The lengths of the starts of `last.tail` that have a state, longest first.
   virtual std::vector<int> states_up_to(Place last) = 0;
+  virtual bool has_pages_after(const PrefixKey& before) = 0;
   // Null if it is gone or damaged; it is then not found again. The next read may overwrite the bytes.
   virtual Blob read(const Place& place) = 0;
+  virtual void erase(const Place& place) = 0;
 };
 
 // Makes `best` the other page, if that shares more leading tokens with `wanted`.

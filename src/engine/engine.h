@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+#include <functional>
 #include <memory>
 
 #include "cache/prefix_cache.h"
@@ -8,6 +10,11 @@
 #include "runtime/runner.h"
 
 namespace brasa {
+
+struct SlotReport {
+  int tokens = 0;
+  uint64_t bytes = 0;  // of the file
+};
 
 // Runs generations together, on a thread of its own. Any thread may call it.
 class Engine {
@@ -22,7 +29,17 @@ class Engine {
   void cancel(Ticket ticket);
 
   int context() const;
-  EngineStatistics statistics() const;
+  // Of one cache scope's generations.
+  EngineStatistics statistics(const std::string& scope = {}) const;
+
+  // These three act on the last conversation that finished in a slot. They block while generations go on, and throw an
+  // Error if they fail. `on_submit` gets a ticket that cancels them.
+  using OnSubmit = std::function<void(Ticket)>;
+  // What the cache has lost of the conversation is computed again.
+  SlotReport save_slot(const SlotName& slot, const std::filesystem::path& file, const OnSubmit& on_submit = {});
+  SlotReport restore_slot(const SlotName& slot, const std::filesystem::path& file, const OnSubmit& on_submit = {});
+  // Empties the slot, and deletes from the cache what no other conversation shares. Returns the slot's tokens.
+  int erase_slot(const SlotName& slot);
 
  private:
   class Loop;

@@ -34,7 +34,12 @@ struct Generation {
   bool ignore_end_tokens = false;  // they are never sampled
   bool reuse_cache = true;
   std::string cache_scope;  // generations of different scopes share nothing, in any tier: HttpRequest::client
-  std::optional<int> slot;  // the client's name for the conversation, by which it can be saved; it places nothing
+  std::optional<int> slot;  // the client's name for the conversation, modulo the number of slots; it places nothing
+};
+
+struct SlotName {
+  std::string scope;  // as Generation::cache_scope
+  int id = 0;         // below the number of slots
 };
 
 enum class FinishReason {
@@ -54,6 +59,7 @@ struct Usage {
   int generated_tokens = 0;    // the end token included
   Duration prompt_time{};      // from admission to the first token
   Duration generation_time{};  // from the first token to the latest
+  int slot = -1;               // from admission on
 };
 
 struct Outcome {

@@ -55,7 +55,7 @@ void retire(Sequence& sequence, PrefixCache& cache, bool state_is_sound) {
       cache.revalue_snapshot(sequence.path, passed.back(),
                              {.value = value * passed.back(), .durable = is_long(sequence)});
     }
-    if (state_is_sound && position > 0) {
+    if (state_is_sound && !sequence.awaits_state() && position > 0) {
       const int saved = position > expected ? position - expected : position;
       cache.save_snapshot(sequence.path, position, sequence.lease.state, {.value = value * saved});
     }

@@ -1,6 +1,8 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <utility>
+#include <set>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -19,13 +21,18 @@ constexpr std::chrono::milliseconds kRestoreTime{50};  // between two passes
 
 int pages_for(int tokens) { return divide_up(tokens, kPageTokens); }
 
+int most_running(const Capacity& capacity) {
+  const int most = std::min(capacity.batch_outputs, capacity.batch_tokens);
+  return capacity.states > 0 ? std::min(most, capacity.states) : most;
+}
+
 void end(Sequence& sequence, FinishReason reason, std::string error = {}) {
   if (!sequence.outcome) sequence.outcome = {.reason = reason, .error = std::move(error)};
 }
 
 // Moves a sequence from one list to its place, by arrival, in the other.
 template <class Sequences>
-void transfer(const Sequence& sequence, Sequences& from, Sequences& to) {
+void move_between(const Sequence& sequence, Sequences& from, Sequences& to) {
   const auto source = std::ranges::find(from, &sequence, &Sequences::value_type::get);
   const auto place = std::ranges::upper_bound(to, sequence.ticket, {}, &Sequence::ticket);
   to.insert(place, std::move(*source));
@@ -36,12 +43,15 @@ void transfer(const Sequence& sequence, Sequences& from, Sequences& to) {
 
 Scheduler::Scheduler(Runner& runner, const EngineSettings& settings, PrefixCache& cache,
                      std::function<void()> on_change)
-    : runner_(runner), settings_(settings), cache_(cache), on_change_(std::move(on_change)) {
+    : runner_(runner),
+      settings_(settings),
+      cache_(cache),
+      on_change_(std::move(on_change)),
+      most_running_(most_running(runner.capacity())),
+      slots_(most_running_) {
   if (pages_for(settings.context) > runner.capacity().pages) {
     throw Error("a context of {} tokens does not fit {} pages", settings.context, runner.capacity().pages);
   }
-  totals_.slots = std::min(runner.capacity().batch_outputs, runner.capacity().batch_tokens);
-  if (cache.is_recurrent()) totals_.slots = std::min(totals_.slots, runner.capacity().states);
 }
 
 // Whatever goes wrong in `action` ends this sequence alone.
@@ -81,9 +91,16 @@ void Scheduler::step() {
     if (running_[i]->is_restoring()) restore(*running_[i], deadline);
   }
   admit();
+  for (const auto& sequence : running_) {
+    if (sequence->outcome || !sequence->is_transferring()) continue;
+    guarded(*sequence, [&] {
+      if (sequence->transfer->advance(*sequence, runner_, cache_, deadline)) end(*sequence, FinishReason::kLimit);
+    });
+  }
   finish_ended();
   std::vector<Work> pass = plan();
   if (!pass.empty()) run(pass);
+  collect_samples(pass.empty());
   finish_ended();
 }
 
@@ -130,10 +147,12 @@ void Scheduler::admit() {
   const auto deadline = Clock::now() + kRestoreTime;
   for (const auto& sequence : running_) sequence->shortest_wait = sequence->remaining();
   std::vector<Sequence*> candidates;
-  for (const auto& sequence : waiting_) candidates.push_back(sequence.get());
+  for (const auto& sequence : waiting_) {
+    if (!sequence->sampler.is_pending()) candidates.push_back(sequence.get());
+  }
   Sequence* short_of_pages = nullptr;  // the first that is
   for (Sequence* sequence : candidates) {
-    if (std::ssize(running_) == totals_.slots) return;
+    if (std::ssize(running_) == most_running_) return;
     if (short_of_pages != nullptr && short_of_pages->times_overtaken >= kMostTimesOvertaken) return;
     // A look may reach the disk, so it is repeated only when it could let the sequence start.
     if (sequence->match && follows_leader(*sequence, sequence->match->length)) continue;
@@ -164,9 +183,20 @@ void Scheduler::start(Sequence& sequence, PrefixCache::Match match) {
   sequence.shortest_wait = sequence.path.size() - length;
   if (!sequence.started) {
     sequence.started = Clock::now();
-    totals_.queue_time.record(*sequence.started - sequence.submitted);
+    sequence.task = ++totals_of(sequence).admissions;
+    totals_of(sequence).queue_time.record(*sequence.started - sequence.submitted);
+    if (!sequence.transfer) sequence.usage.slot = choose_slot(sequence);
   }
-  transfer(sequence, waiting_, running_);
+  move_between(sequence, waiting_, running_);
+}
+
+int Scheduler::choose_slot(const Sequence& sequence) {
+  if (sequence.named_slot) return *sequence.named_slot % most_running_;
+  std::vector<int> busy;
+  for (const auto& other : running_) {
+    if (other->scope == sequence.scope) busy.push_back(other->usage.slot);
+  }
+  return slots_.choose(sequence.scope, sequence.path.tokens(), busy);
 }
 
 void Scheduler::restore(Sequence& sequence, PrefixCache::Deadline deadline) {
@@ -188,9 +218,9 @@ void Scheduler::restore(Sequence& sequence, PrefixCache::Deadline deadline) {
 }
 
 void Scheduler::suspend(Sequence& sequence) {
-  totals_.suspensions += sequence.restored ? 1 : 0;
+  totals_of(sequence).suspensions += sequence.restored ? 1 : 0;
   retire(sequence, cache_, true);
-  transfer(sequence, running_, waiting_);
+  move_between(sequence, running_, waiting_);
 }
 
 // ---- One pass ----
@@ -199,6 +229,7 @@ std::vector<Scheduler::Work> Scheduler::plan() {
   std::vector<Work> pass;
   std::vector<Sequence*> prompts;
   for (const auto& sequence : running_) {
+    if (sequence->is_transferring() || sequence->sampler.is_pending()) continue;
     if (sequence->is_decoding()) {
       pass.push_back({.sequence = sequence.get(), .tokens = 1});
     } else if (!sequence->is_restoring()) {
@@ -267,10 +298,12 @@ void Scheduler::run(std::span<Work> pass) {
   } catch (const std::exception& error) {
     for (const Work& work : pass) end(*work.sequence, FinishReason::kFailed, error.what());
   }
-  ++totals_.passes;
-  totals_.sequences_in_passes += pass.size();
 
+  std::set<const RequestStatistics*> counted;
   for (const Work& work : pass) {
+    RequestStatistics& totals = totals_of(*work.sequence);
+    totals.passes += counted.insert(&totals).second ? 1 : 0;
+    ++totals.sequences_in_passes;
     if (!work.sequence->outcome) {
       const auto own = logits.first(work.tokens == work.sequence->remaining() ? runner_.vocabulary_size() : 0);
       logits = logits.subspan(own.size());
@@ -297,29 +330,45 @@ void Scheduler::commit(const Work& work, std::span<const float> logits) {
   }
 
   Usage& usage = sequence.usage;
-  totals_.computed_prompt_tokens += std::clamp(usage.prompt_tokens - start, 0, work.tokens);
+  totals_of(sequence).computed_prompt_tokens += std::clamp(usage.prompt_tokens - start, 0, work.tokens);
   if (usage.generated_tokens == 0) {
     usage.processed_tokens = std::max(usage.processed_tokens, sequence.lease.position);
     usage.prompt_time = Clock::now() - sequence.started.value_or(sequence.submitted);
     sequence.listener->on_progress(usage);
   }
-  if (!logits.empty()) sample(sequence, logits);
+  if (!logits.empty() && !sequence.transfer) sample(sequence, logits);
 }
 
 void Scheduler::sample(Sequence& sequence, std::span<const float> logits) {
   if (sequence.max_tokens == 0) return end(sequence, FinishReason::kLimit);
-  const Sample sample = sequence.sampler.sample(logits);
+  if (const std::optional<Sample> sample = sequence.sampler.sample(logits)) deliver(sequence, *sample);
+}
+
+// A sequence sits out the passes until its slow constraint has answered, and may be suspended meanwhile.
+void Scheduler::collect_samples(bool wait) {
+  for (Sequences* list : {&running_, &waiting_}) {
+    for (const auto& sequence : *list) {
+      if (sequence->outcome || !sequence->sampler.is_pending()) continue;
+      guarded(*sequence, [&] {
+        if (const auto sample = sequence->sampler.poll(std::exchange(wait, false))) deliver(*sequence, *sample);
+      });
+    }
+  }
+}
+
+void Scheduler::deliver(Sequence& sequence, const Sample& sample) {
   const auto now = Clock::now();
   Usage& usage = sequence.usage;
+  RequestStatistics& totals = totals_of(sequence);
   if (usage.generated_tokens == 0) {
     sequence.first_token = now;
-    totals_.time_to_first_token.record(now - sequence.submitted);
+    totals.time_to_first_token.record(now - sequence.submitted);
   } else {
-    totals_.time_between_tokens.record(now - sequence.first_token - usage.generation_time);
+    totals.time_between_tokens.record(now - sequence.first_token - usage.generation_time);
   }
   usage.generation_time = now - sequence.first_token;
   ++usage.generated_tokens;
-  ++totals_.generated_tokens;
+  ++totals.generated_tokens;
   sequence.path.append(sample.token);
   sequence.called_tool = sequence.called_tool || role_of(sample.token, settings_.token_roles) == TokenRole::kOpensCall;
 
@@ -338,12 +387,7 @@ void Scheduler::finish_ended() {
       if (!sequence->outcome) continue;
       Outcome outcome = *sequence->outcome;
       outcome.usage = sequence->usage;
-      ++totals_.requests;
-      totals_.cached_prompt_tokens += outcome.usage.cached_tokens;
-      totals_.prompt_time += outcome.usage.prompt_time;
-      totals_.generation_time += outcome.usage.generation_time;
-      totals_.longest_sequence = std::max(totals_.longest_sequence, sequence->path.size());
-      totals_.request_time.record(Clock::now() - sequence->submitted);
+      account(*sequence);
       retire(*sequence, cache_, outcome.reason != FinishReason::kFailed);
       finished.emplace_back(std::move(sequence->listener), std::move(outcome));
       sequence.reset();
@@ -359,15 +403,40 @@ void Scheduler::finish_ended() {
   }
 }
 
-EngineStatistics Scheduler::statistics() const {
-  EngineStatistics statistics = totals_;
+// Enters a finished sequence in the totals and in its slot.
+void Scheduler::account(const Sequence& sequence) {
+  const Usage& usage = sequence.usage;
+  RequestStatistics& totals = totals_of(sequence);
+  ++totals.requests;
+  totals.cached_prompt_tokens += usage.cached_tokens;
+  totals.prompt_time += usage.prompt_time;
+  totals.generation_time += usage.generation_time;
+  totals.longest_sequence = std::max(totals.longest_sequence, sequence.path.size());
+  totals.request_time.record(Clock::now() - sequence.submitted);
+
+  const auto computed = sequence.path.tokens().first(sequence.lease.position);
+  if (usage.slot < 0 || computed.empty()) return;
+  slots_.replace({.scope = sequence.scope, .id = usage.slot},
+                 {.tokens = {computed.begin(), computed.end()},
+                  .prompt_tokens = std::min(usage.prompt_tokens, sequence.lease.position)});
+}
+
+RequestStatistics& Scheduler::totals_of(const Sequence& sequence) {
+  return sequence.transfer ? transfer_totals_ : totals_[sequence.scope];
+}
+
+Census Scheduler::census() const {
+  Census census = {.by_scope = totals_,
+                   .resources = {.slots = most_running_,
+                                 .free_slots = most_running_ - static_cast<int>(running_.size()),
+                                 .cache = cache_.statistics()}};
   for (const auto& sequence : running_) {
-    statistics.running.push_back(
-        {.ticket = sequence->ticket, .usage = sequence->usage, .max_tokens = sequence->max_tokens});
+    if (sequence->transfer) continue;
+    census.by_scope[sequence->scope].running.push_back(
+        {.task = sequence->task, .usage = sequence->usage, .max_tokens = sequence->max_tokens});
   }
-  statistics.waiting = static_cast<int>(waiting_.size());
-  statistics.cache = cache_.statistics();
-  return statistics;
+  for (const auto& sequence : waiting_) census.by_scope[sequence->scope].waiting += sequence->transfer ? 0 : 1;
+  return census;
 }
 
 }  // namespace brasa

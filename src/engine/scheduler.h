@@ -6,6 +6,7 @@
 
 #include "engine/pacer.h"
 #include "engine/sequence.h"
+#include "engine/slot_table.h"
 #include "engine/statistics.h"
 
 namespace brasa {
@@ -25,7 +26,8 @@ class Scheduler {
   // At most one forward pass: a token for every stream, and a chunk of prompt.
   void step();
 
-  EngineStatistics statistics() const;
+  Census census() const;
+  SlotTable& slots() { return slots_; }
 
  private:
   using Sequences = std::vector<std::unique_ptr<Sequence>>;  // in order of arrival
@@ -42,6 +44,7 @@ class Scheduler {
   bool follows_leader(const Sequence& sequence, int cached);
   int unclaimed_pages() const;
   void start(Sequence& sequence, PrefixCache::Match match);
+  int choose_slot(const Sequence& sequence);
   void restore(Sequence& sequence, PrefixCache::Deadline deadline);
   void suspend(Sequence& sequence);
 
@@ -50,19 +53,26 @@ class Scheduler {
   void run(std::span<Work> pass);
   void commit(const Work& work, std::span<const float> logits);
   void sample(Sequence& sequence, std::span<const float> logits);
+  void collect_samples(bool wait);
+  void deliver(Sequence& sequence, const Sample& sample);
 
   void guarded(Sequence& sequence, auto action);
   void finish_ended();
+  void account(const Sequence& sequence);
+  RequestStatistics& totals_of(const Sequence& sequence);
 
   Runner& runner_;
   const EngineSettings& settings_;
   PrefixCache& cache_;
   std::function<void()> on_change_;
+  const int most_running_;
+  SlotTable slots_;
   Pacer pacer_;
   Sequences waiting_;
   Sequences running_;
   Batch batch_;
-  EngineStatistics totals_;
+  std::map<std::string, RequestStatistics> totals_;  // by scope
+  RequestStatistics transfer_totals_;                // never reported, as transfers are not requests
   uint64_t prompt_passes_ = 0;
   int borrowed_states_ = 0;  // by the pass under way
 };

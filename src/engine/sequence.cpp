@@ -17,7 +17,9 @@ SamplingSettings with_bans(const Generation& generation, const EngineSettings& s
   return sampling;
 }
 
-std::span<const Token> checked_prompt(std::span<const Token> prompt, int context, int vocabulary_size) {
+}  // namespace
+
+std::span<const Token> check_prompt(std::span<const Token> prompt, int context, int vocabulary_size) {
   if (prompt.empty() || std::ssize(prompt) >= context) {
     throw Error("a prompt of {} tokens does not fit a context of {}", prompt.size(), context);
   }
@@ -26,21 +28,22 @@ std::span<const Token> checked_prompt(std::span<const Token> prompt, int context
   return prompt;
 }
 
-}  // namespace
-
 Sequence::Sequence(Ticket id, Generation generation, std::shared_ptr<Listener> events, const EngineSettings& settings,
                    int vocabulary_size)
     : ticket(id),
       listener(std::move(events)),
-      path(PrefixKey::root(settings.identity + generation.cache_scope),
-           checked_prompt(generation.prompt, settings.context, vocabulary_size)),
-      sampler(with_bans(generation, settings), vocabulary_size, generation.prompt,
-              generation.constraint ? generation.constraint() : nullptr),
+      path(root_key(settings, generation.cache_scope),
+           check_prompt(generation.prompt, settings.context, vocabulary_size)),
+      sampler(Sampler(with_bans(generation, settings), vocabulary_size, generation.prompt,
+              generation.constraint ? generation.constraint() : nullptr)),
       landmarks(find_landmarks(generation.prompt, settings.token_roles)),
       max_tokens(std::min(generation.max_tokens.value_or(settings.context), settings.context - path.size())),
       reuse_cache(generation.reuse_cache),
+      scope(std::move(generation.cache_scope)),
+      named_slot(generation.slot),
       usage{.prompt_tokens = path.size()} {
   if (max_tokens < 0) throw Error("the most tokens to generate cannot be {}", max_tokens);
+  if (named_slot.value_or(0) < 0) throw Error("a slot's number cannot be negative");
 }
 
 void Sequence::add_landmark(Landmark landmark) {

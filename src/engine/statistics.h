@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <map>
+#include <string>
 #include <vector>
 
 #include "cache/prefix_cache.h"
@@ -24,20 +26,19 @@ struct Histogram {
   double sum = 0;
 };
 
-// The engine as of its last pass. Totals count from the start, and include a request before its listener hears that it
+// One cache scope's generations. Totals count from the start, and include a request before its listener hears that it
 // has finished.
-struct EngineStatistics {
+struct RequestStatistics {
   struct Running {
-    Ticket ticket;
+    uint64_t task;  // counts the scope's admissions
     Usage usage;
     int max_tokens;
   };
 
-  int slots = 0;  // how many generations can run at once
   std::vector<Running> running;
   int waiting = 0;
-  PrefixCache::Statistics cache;
 
+  uint64_t admissions = 0;              // not counting resumptions
   uint64_t requests = 0;                // finished
   uint64_t computed_prompt_tokens = 0;  // with those computed again after a suspension
   uint64_t cached_prompt_tokens = 0;    // of finished requests
@@ -53,6 +54,26 @@ struct EngineStatistics {
   Histogram time_to_first_token;  // from submission
   Histogram time_between_tokens;
   Histogram request_time;
+};
+
+// What all scopes share.
+struct ResourceStatistics {
+  int slots = 0;  // how many generations can run at once
+  int free_slots = 0;
+  PrefixCache::Statistics cache;
+};
+
+struct EngineStatistics : RequestStatistics, ResourceStatistics {};
+
+// The engine as of its last pass.
+struct Census {
+  EngineStatistics of(const std::string& scope) const {
+    const auto found = by_scope.find(scope);
+    return {found != by_scope.end() ? found->second : RequestStatistics(), resources};
+  }
+
+  std::map<std::string, RequestStatistics> by_scope;
+  ResourceStatistics resources;
 };
 
 }  // namespace brasa

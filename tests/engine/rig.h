@@ -202,6 +202,7 @@ class Rig {
   }
   Request ask(Tokens prompt) { return ask(greedy(std::move(prompt), 4)); }
 
+  EngineStatistics statistics(const std::string& scope = {}) const { return scheduler.census().of(scope); }
   void flush() { cache.flush(PrefixCache::Deadline::max()); }
 
   CheckingRunner runner;

@@ -33,7 +33,7 @@ TEST_P(Reuse, SiblingsComputeTheirPrefixOnceAndShareItsPages) {
     siblings.push_back(rig.submit(greedy(join({text(2000, 1), {own}, text(99, own)}), 30)));
   }
   rig.step_until([&] { return !siblings.back()->reply.empty(); });
-  EXPECT_EQ(rig.scheduler.statistics().running.size(), 4);
+  EXPECT_EQ(rig.statistics().running.size(), 4);
   rig.finish_all();
   expect_whole_replies(siblings);
   EXPECT_EQ(rig.runner.computed, 2000 + 4 * (100 + 29));
@@ -236,7 +236,7 @@ TEST_P(Scheduling, RequestsThatOutgrowThePoolTogetherAllFinish) {
     rig.finish_all();
     expect_whole_replies(requests);
     for (const auto& request : requests) EXPECT_EQ(request->cached(), 0);
-    const EngineStatistics statistics = rig.scheduler.statistics();
+    const EngineStatistics statistics = rig.statistics();
     EXPECT_GE(statistics.suspensions, 1);
     EXPECT_LE(statistics.suspensions, 3);
     EXPECT_LE(rig.runner.computed, 3 * 599 + (memory_limit == 0 ? 3 * 300 : 0));
@@ -277,7 +277,7 @@ TEST_P(Scheduling, ShortRequestsOvertakeALongPrefillWhichStillAdvances) {
   // More work arrives than the machine can do.
   int seed = 10;
   const int steps = rig.step_until([&] {
-    if (rig.scheduler.statistics().waiting == 0) rig.submit(greedy(text(32, ++seed), 1));
+    if (rig.statistics().waiting == 0) rig.submit(greedy(text(32, ++seed), 1));
     return slow->finishes > 0;
   });
   EXPECT_LE(steps, 5 * 2000 / 16);
@@ -335,7 +335,7 @@ TEST_P(Scheduling, FollowersGoOnWhenTheirLeaderIsSuspended) {
   Rig rig(options_);
   const Requests requests = {rig.submit(greedy(text(60, 1), 300)), rig.submit(greedy(text(18 * kPageTokens, 2), 1)),
                              rig.submit(greedy(join({text(900, 2), {kEnd}}), 1))};
-  rig.step_until([&] { return rig.scheduler.statistics().suspensions > 0; });
+  rig.step_until([&] { return rig.statistics().suspensions > 0; });
   EXPECT_LT(requests[1]->processed, 900);
   rig.finish_all();
   expect_whole_replies(requests);

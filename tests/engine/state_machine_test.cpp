@@ -37,7 +37,7 @@ class World {
     for (const auto& request : requests_) check(*request);
   }
 
-  uint64_t suspensions() const { return rig_->scheduler.statistics().suspensions; }
+  uint64_t suspensions() const { return rig_->statistics().suspensions; }
   uint64_t disk_reads() const { return rig_->cache.statistics().disk_read_bytes; }
 
  private:
