@@ -1,5 +1,8 @@
 // /slots and /metrics: views of the engine's statistics, under llama-server's names.
 
+#include <algorithm>
+
+#include "api/json_text.h"
 #include "api/routes.h"
 
 namespace brasa {
@@ -38,31 +41,48 @@ class Exposition {
 
 double ratio(double amount, double base) { return base > 0 ? amount / base : 0; }
 
-}  // namespace
-
-Json list_slots(const Engine& engine) {
-  const EngineStatistics statistics = engine.statistics();
-  Json slots = Json::array();
-  for (int id = 0; id < statistics.slots; ++id) {
-    const bool busy = id < std::ssize(statistics.running);
-    Json& slot = slots.emplace_back(
-        Json{{"id", id}, {"n_ctx", engine.context()}, {"speculative", false}, {"is_processing", busy}});
-    if (!busy) continue;
-    const auto& [ticket, usage, max_tokens] = statistics.running[id];
-    slot["id_task"] = static_cast<uint64_t>(ticket);
-    slot["n_prompt_tokens"] = usage.prompt_tokens;
-    slot["n_prompt_tokens_processed"] = usage.processed_tokens - usage.cached_tokens;
-    slot["n_prompt_tokens_cache"] = usage.cached_tokens;
-    slot["next_token"].push_back({{"has_next_token", true},
-                                  {"n_remain", max_tokens - usage.generated_tokens},
-                                  {"n_decoded", usage.generated_tokens}});
-  }
-  return slots;
+Json slot_json(int id, const EngineStatistics& statistics, int context) {
+  const auto running = std::ranges::find(statistics.running, id, [](const auto& one) { return one.usage.slot; });
+  const bool busy = running != statistics.running.end();
+  Json slot = {{"id", id}, {"n_ctx", context}, {"speculative", false}, {"is_processing", busy}};
+  if (!busy) return slot;
+  const auto& [task, usage, max_tokens] = *running;
+  slot["id_task"] = task;
+  slot["n_prompt_tokens"] = usage.prompt_tokens;
+  slot["n_prompt_tokens_processed"] = usage.processed_tokens - usage.cached_tokens;
+  slot["n_prompt_tokens_cache"] = usage.cached_tokens;
+  slot["next_token"].push_back({{"has_next_token", true},
+                                {"n_remain", max_tokens - usage.generated_tokens},
+                                {"n_decoded", usage.generated_tokens}});
+  return slot;
 }
 
-std::string write_metrics(const Engine& engine) {
-  const EngineStatistics now = engine.statistics();
-  const PrefixCache::Statistics& cache = now.cache;
+void add_cache_metrics(Exposition& out, const PrefixCache::Statistics& cache) {
+  out.gauge("brasa:pool_tokens", "Size of the pool.", cache.pages * kPageTokens);
+  out.gauge("brasa:pool_used_tokens", "Of the pool, what running requests hold.", cache.used_pages * kPageTokens);
+  out.gauge("brasa:pool_idle_tokens", "Of the pool, what idle prefixes hold.", cache.idle_pages * kPageTokens);
+  out.gauge("brasa:cache_memory_bytes", "Snapshots and displaced pages in memory.", cache.memory_bytes);
+  out.gauge("brasa:cache_memory_limit_bytes", "Their limit.", cache.memory_limit);
+  out.counter("brasa:cache_disk_read_bytes_total", "Read from the disk cache.", cache.disk_read_bytes);
+  out.counter("brasa:cache_disk_written_bytes_total", "Handed to the disk cache.", cache.disk_written_bytes);
+}
+
+}  // namespace
+
+void list_slots(const HttpRequest& request, const ServedModel& model, HttpReply& reply) {
+  if (!model.native.lists_slots) {
+    throw UnsupportedError("This server does not support slots endpoint. Start it with `--slots`");
+  }
+  const EngineStatistics statistics = model.engine.statistics(request.client);
+  if (!request.query_value("fail_on_no_slot").empty() && statistics.free_slots == 0) {
+    return reply.send(503, serialize(error_json(Api::kCompletions, 503, "no slot available")));
+  }
+  Json slots = Json::array();
+  for (int id = 0; id < statistics.slots; ++id) slots.push_back(slot_json(id, statistics, model.engine.context()));
+  reply.send(200, serialize(slots));
+}
+
+std::string write_metrics(const EngineStatistics& now, Audience audience) {
   Exposition out;
   out.counter("llamacpp:prompt_tokens_total", "Prompt tokens computed.", now.computed_prompt_tokens);
   out.counter("llamacpp:prompt_seconds_total", "Time that requests spent on their prompts.", now.prompt_time.count());
@@ -83,13 +103,8 @@ std::string write_metrics(const Engine& engine) {
   out.counter("brasa:requests_total", "Generations finished.", now.requests);
   out.counter("brasa:prompt_tokens_cached_total", "Prompt tokens taken from the cache.", now.cached_prompt_tokens);
   out.counter("brasa:suspensions_total", "Times that a request gave up its pages for a while.", now.suspensions);
-  out.gauge("brasa:pool_tokens", "Size of the pool.", cache.pages * kPageTokens);
-  out.gauge("brasa:pool_used_tokens", "Of the pool, what running requests hold.", cache.used_pages * kPageTokens);
-  out.gauge("brasa:pool_idle_tokens", "Of the pool, what idle prefixes hold.", cache.idle_pages * kPageTokens);
-  out.gauge("brasa:cache_memory_bytes", "Snapshots and displaced pages in memory.", cache.memory_bytes);
-  out.gauge("brasa:cache_memory_limit_bytes", "Their limit.", cache.memory_limit);
-  out.counter("brasa:cache_disk_read_bytes_total", "Read from the disk cache.", cache.disk_read_bytes);
-  out.counter("brasa:cache_disk_written_bytes_total", "Handed to the disk cache.", cache.disk_written_bytes);
+  // These would tell one key how long the prompts of another are.
+  if (audience == Audience::kOne) add_cache_metrics(out, now.cache);
   out.histogram("brasa:queue_seconds", "From arrival to admission.", now.queue_time);
   out.histogram("brasa:time_to_first_token_seconds", "From arrival to the first token.", now.time_to_first_token);
   out.histogram("brasa:time_between_tokens_seconds", "From one token of a reply to the next.", now.time_between_tokens);

@@ -46,10 +46,10 @@ class NativeDialect final : public Dialect {
     return results.size() == 1 ? std::move(results[0]) : std::move(results);
   }
 
-  Json empty_event(int index) const override { return part(index, "", {}); }
+  Json empty_event(int index) const override { return part(index, "", {}, -1); }
 
-  Json text_event(int index, const TextEvent& event) const override {
-    Json data = part(index, event.text, event.tokens);
+  Json delta_event(const Choice& choice, const TextEvent& event) const override {
+    Json data = part(choice.index, event.text, event.tokens, event.usage.slot);
     add_counts(data, event.usage);
     return data;
   }
@@ -57,12 +57,12 @@ class NativeDialect final : public Dialect {
   Json finish_event(const Choice& choice) const override { return result(choice, ""); }
 
  private:
-  Json part(int index, std::string_view text, std::span<const OutputToken> tokens) const {
+  Json part(int index, std::string_view text, std::span<const OutputToken> tokens, int slot) const {
     Json ids = Json::array();
     if (returns_tokens_ || request().stream) {
       for (const OutputToken& token : tokens) ids.push_back(token.sample.token);
     }
-    Json data = {{"index", index}, {"content", text}, {"tokens", std::move(ids)}, {"stop", false}, {"id_slot", -1}};
+    Json data = {{"index", index}, {"content", text}, {"tokens", std::move(ids)}, {"stop", false}, {"id_slot", slot}};
     if (const SamplingSettings& sampling = request().generation.sampling; sampling.logprobs && !tokens.empty()) {
       data["completion_probabilities"] =
           probabilities_json(tokens, tokenizer(), sampling.post_sampling_probs ? Scale::kLinear : Scale::kLogarithmic);
@@ -75,17 +75,6 @@ class NativeDialect final : public Dialect {
     data["tokens_evaluated"] = usage.prompt_tokens;
   }
 
-  Json settings_json() const {
-    const Generation& generation = request().generation;
-    Json settings = sampling_json(generation.sampling);
-    settings.update({{"n_predict", generation.max_tokens.value_or(-1)},
-                     {"max_tokens", generation.max_tokens.value_or(-1)},
-                     {"ignore_eos", generation.ignore_end_tokens},
-                     {"stop", request().stop_strings},
-                     {"stream", request().stream}});
-    return settings;
-  }
-
   // `text` and the choice's tokens are what has not been sent yet.
   Json result(const Choice& choice, std::string_view text) const {
     const auto& [outcome, stop_string, hidden_tokens] = choice.finish;
@@ -93,7 +82,7 @@ class NativeDialect final : public Dialect {
     std::vector<OutputToken> tokens = choice.tokens;
     tokens.insert(tokens.end(), hidden_tokens.begin(), hidden_tokens.end());
 
-    Json data = part(choice.index, text, tokens);
+    Json data = part(choice.index, text, tokens, usage.slot);
     add_counts(data, usage);
     const bool fills_context = usage.prompt_tokens + usage.generated_tokens >= context_;
     data.update({{"stop", true},
@@ -104,7 +93,7 @@ class NativeDialect final : public Dialect {
                  {"model", model_name()},
                  {"prompt", tokenizer().decode(request().prompts[choice.index / request().copies])},
                  {"tokens_cached", usage.processed_tokens + std::max(usage.generated_tokens - 1, 0)},
-                 {"generation_settings", settings_json()},
+                 {"generation_settings", settings_json(request())},
                  {"timings", timings_json(usage)}});
     if (wanted_.empty()) return data;
 
@@ -122,10 +111,25 @@ class NativeDialect final : public Dialect {
 
 }  // namespace
 
-std::unique_ptr<Dialect> read_native_completion(const Field& body, const ServedModel& model) {
-  GenerationRequest request = read_generation_request(body, model);
+std::unique_ptr<Dialect> read_native_completion(const Field& body, const ServedModel& model, const std::string& scope) {
+  GenerationRequest request = read_generation_request(body, model, scope);
   read_prompts(request, body["prompt"], model);
+  return make_native_dialect(body, std::move(request), model);
+}
+
+std::unique_ptr<Dialect> make_native_dialect(const Field& body, GenerationRequest request, const ServedModel& model) {
   return std::make_unique<NativeDialect>(body, std::move(request), model);
+}
+
+Json settings_json(const GenerationRequest& request) {
+  const Generation& generation = request.generation;
+  Json settings = sampling_json(generation.sampling);
+  settings.update({{"n_predict", generation.max_tokens.value_or(-1)},
+                   {"max_tokens", generation.max_tokens.value_or(-1)},
+                   {"ignore_eos", generation.ignore_end_tokens},
+                   {"stop", request.stop_strings},
+                   {"stream", request.stream}});
+  return settings;
 }
 
 Json tokenize(const Field& body, const Tokenizer& tokenizer) {

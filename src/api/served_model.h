@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "chat/chat_template.h"
+#include "api/native_settings.h"
+#include "chat/chat.h"
 #include "engine/engine.h"
 #include "sampling/sampler.h"
 #include "tokenizer/tokenizer.h"
@@ -25,12 +26,13 @@ struct ModelFacts {
 struct ServedModel {
   Engine& engine;
   const Tokenizer& tokenizer;
-  const ChatTemplate& chat;
+  const Chat& chat;
   std::vector<std::string> aliases;  // at least one; replies name the first
   SamplingSettings sampling;
   std::optional<int> max_tokens;
   bool reuse_cache = true;
   ModelFacts facts;
+  NativeSettings native;
 };
 
 }  // namespace brasa

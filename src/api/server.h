@@ -22,6 +22,7 @@ class ApiServer {
   void serve(const ServedModel& model, const std::function<void()>& on_ready);
 
  private:
+  bool has_several_keys_;
   HttpServer http_;
 };
 
