@@ -30,7 +30,7 @@ FlagGroup CacheOptions::flags() {
         [this](std::string_view) { use_disk = false; }},
        {"--no-cache-prompt", "", "LLAMA_ARG_NO_CACHE_PROMPT", "reuse nothing unless a request asks",
         [this](std::string_view) { reuse = false; }},
-       {"--cache-prompt", "", "", "", [this](std::string_view) { reuse = true; }}}};
+       {"--cache-prompt", "", "LLAMA_ARG_CACHE_PROMPT", "", [this](std::string_view) { reuse = true; }}}};
 }
 
 std::filesystem::path CacheOptions::folder() const {

@@ -6,9 +6,11 @@
 #include <boost/algorithm/string/trim.hpp>
 #include <charconv>
 #include <cstdlib>
+#include <optional>
 #include <ranges>
 
 #include "base/error.h"
+#include "cli/typography.h"
 
 namespace brasa {
 namespace {
@@ -19,21 +21,15 @@ struct Name {
   bool any_dashes = false;
 };
 
-Name name_of(std::string word) {
-  Name name = {.any_dashes = !word.starts_with('-')};
-  for (const char* dash : {"\u2010", "\u2011", "\u2012", "\u2013", "\u2014", "\u2015", "\u2212"}) {
-    boost::replace_all(word, dash, "-");
-  }
-  std::ranges::replace(word, '_', '-');
-  name.text = std::move(word);
+Name name_of(const std::string& word) {
+  Name name = {.text = with_plain_dashes(word), .any_dashes = !word.starts_with('-')};
+  std::ranges::replace(name.text, '_', '-');
   return name;
 }
 
 std::string_view without_dashes(std::string_view name) {
   return name.substr(std::min(name.find_first_not_of('-'), name.size()));
 }
-
-bool is_flag(const std::string& word) { return !word.starts_with('_') && name_of(word).text.starts_with('-'); }
 
 const Flag& find_flag(std::span<const FlagGroup> groups, const std::string& word) {
   const Name name = name_of(word);
@@ -55,33 +51,55 @@ void apply(const Flag::Apply& action, std::string_view name, std::string_view va
   }
 }
 
+std::optional<std::string> read_variable(std::string_view name) {
+  const char* text = name.empty() ? nullptr : std::getenv(std::string(name).c_str());
+  return text == nullptr ? std::nullopt : std::optional(boost::trim_copy(std::string(text)));
+}
+
+// Whether the variable is set to `wanted`, on or off.
+bool is_switched(std::string_view name, bool wanted) {
+  const std::string text = read_variable(name).value_or("");
+  bool is_so = false;
+  if (!text.empty()) apply([&](std::string_view value) { is_so = parse_switch(value) == wanted; }, name, text);
+  return is_so;
+}
+
 void apply_variable(const Flag& flag) {
-  const char* text = flag.variable.empty() ? nullptr : std::getenv(std::string(flag.variable).c_str());
-  if (text == nullptr) return;
-  const std::string value = boost::trim_copy(std::string(text));
-  if (value.empty()) return;
-  if (!flag.value.empty()) return apply(flag.apply, flag.variable, value);
-  apply([&](std::string_view on) { parse_switch(on) ? flag.apply({}) : void(); }, flag.variable, value);
+  constexpr std::string_view kPositive = "LLAMA_ARG_";
+  constexpr std::string_view kNegative = "LLAMA_ARG_NO_";
+  const std::string name(flag.variable);
+  if (!flag.value.empty()) {
+    if (const auto value = read_variable(name); value && !value->empty()) apply(flag.apply, name, *value);
+  } else if (name.starts_with(kNegative)) {
+    const std::string twin = boost::replace_first_copy(name, kNegative, kPositive);
+    if (read_variable(name)) return apply(flag.apply, name, {});
+    if (is_switched(twin, false)) apply(flag.apply, twin, {});
+  } else if (is_switched(name, true)) {
+    const bool is_overruled =
+        name.starts_with(kPositive) && read_variable(boost::replace_first_copy(name, kPositive, kNegative));
+    if (!is_overruled) apply(flag.apply, name, {});
+  }
 }
 
 template <class Number>
 bool parse_whole(std::string_view text, Number& number) {
-  const std::string plain = boost::replace_first_copy(std::string(text), "\u2212", "-");
+  const std::string plain = with_plain_dashes(text);
   const auto [end, error] = std::from_chars(plain.data(), plain.data() + plain.size(), number);
   return error == std::errc() && end == plain.data() + plain.size();
 }
 
 }  // namespace
 
-std::vector<std::string> parse_flags(std::span<const FlagGroup> groups, std::span<const std::string> words) {
-  for (const FlagGroup& group : groups) std::ranges::for_each(group.flags, apply_variable);
+std::vector<std::string> parse_flags(std::span<const FlagGroup> groups, std::span<const std::string> pasted) {
+  for (const FlagGroup& group : groups) {
+    for (const Flag& flag : group.flags) {
+      if (!flag.variable.empty() && &find_flag(groups, parse_list(flag.names).back()) == &flag) apply_variable(flag);
+    }
+  }
+  const std::vector<std::string> words = undo_typography(pasted);
   std::vector<std::string> others;
   for (size_t i = 0; i < words.size(); ++i) {
-    // A script saved with CRLF leaves a carriage return on its last word.
-    const auto word_at = [&](size_t index) {
-      return boost::trim_right_copy_if(words[index], [](char c) { return c == '\r'; });
-    };
-    const std::string word = word_at(i);
+    const std::string& word = words[i];
     if (!is_flag(word)) {
       if (!boost::trim_copy(word).empty()) others.push_back(word);
       continue;
@@ -96,7 +114,7 @@ std::vector<std::string> parse_flags(std::span<const FlagGroup> groups, std::spa
     } else if (flag.value.empty() || (optional && (i + 1 == words.size() || is_flag(words[i + 1])))) {
       apply(flag.apply, name, {});
     } else if (++i < words.size()) {
-      apply(flag.apply, name, word_at(i));
+      apply(flag.apply, name, words[i]);
     } else {
       throw Error("{} needs a value", name);
     }
@@ -134,6 +152,11 @@ bool parse_switch(std::string_view value) {
   if (word == "on" || word == "enabled" || word == "true" || word == "1") return true;
   if (word == "off" || word == "disabled" || word == "false" || word == "0") return false;
   throw Error("'{}' is neither on nor off", value);
+}
+
+std::optional<bool> parse_switch_or_auto(std::string_view value) {
+  const std::string word = boost::to_lower_copy(with_plain_dashes(value));
+  return word == "auto" || word == "-1" ? std::nullopt : std::optional(parse_switch(value));
 }
 
 std::vector<std::string> parse_list(std::string_view value) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -36,8 +37,10 @@ struct FlagGroup {
 };
 
 // Applies the variables, then the flags in order, and returns the words that are neither flags nor their values.
-// `--flag=value` works, `_` is `-` in a long name, and so are the dashes that a blog's typography leaves.
-std::vector<std::string> parse_flags(std::span<const FlagGroup> groups, std::span<const std::string> words);
+// `--flag=value` works, `_` is `-` in a long name, and a command may be pasted from a blog. A switch whose variable is
+// LLAMA_ARG_NO_X is applied if that is set to anything, or if LLAMA_ARG_X is off. Of two flags with one name, only the
+// first counts.
+std::vector<std::string> parse_flags(std::span<const FlagGroup> groups, std::span<const std::string> pasted);
 
 std::string describe_flags(std::span<const FlagGroup> groups);
 
@@ -45,6 +48,7 @@ std::string describe_flags(std::span<const FlagGroup> groups);
 int64_t parse_integer(std::string_view value, int64_t lowest, int64_t highest = std::numeric_limits<int32_t>::max());
 double parse_number(std::string_view value);
 bool parse_switch(std::string_view value);
+std::optional<bool> parse_switch_or_auto(std::string_view value);
 // Cuts at commas, and drops the spaces around items and the empty ones.
 std::vector<std::string> parse_list(std::string_view value);
 

@@ -2,17 +2,20 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace brasa {
 namespace {
 
-enum class Effect { kNeedless, kSlower, kRefused };
+enum class Effect { kNeedless, kIgnored, kRefused };
 
 struct Inherited {
   std::string_view names;
   std::string_view value;
-  std::string_view variable;
+  std::string_view variable;  // needless flags do without: there is nothing to say of theirs
+  std::string_view neutral;   // the values, with commas between them, that ask for what Brasa does anyway
 };
 
 struct Family {
@@ -21,24 +24,26 @@ struct Family {
   std::vector<Inherited> flags;
 };
 
-std::vector<Family> families() {
+constexpr std::string_view kAlwaysSo = "it is always so";
+
+std::vector<Family> needless_families() {
   return {
       {Effect::kNeedless,
-       "it is always so",
-       {{"--jinja"},
-        {"-cb,--cont-batching"},
+       kAlwaysSo,
+       {{"-cb,--cont-batching"},
         {"-kvu,--kv-unified"},
-        {"--mmap"},
+        {"-ndio,--no-direct-io"},
         {"--no-warmup"},
         {"--no-context-shift"},
-        {"--no-mmproj"},
+        {"--no-mmproj,--no-mmproj-auto"},
         {"--no-webui,--no-ui"},
-        {"--log-timestamps"},
+        {"--no-ui-mcp-proxy,--no-webui-mcp-proxy"},
+        {"-no-ag,--no-agent"},
+        {"--no-skip-chat-parsing"},
         {"--swa-full"},
         {"--metrics"},
-        {"--slots"}}},
-      {Effect::kNeedless, "/slots shows counts alone, never text", {{"--no-slots"}}},
-      {Effect::kNeedless, "the disk cache saves prompts by itself", {{"--slot-save-path", "PATH"}}},
+        {"--perf"},
+        {"-e,--escape"}}},
       {Effect::kNeedless, "attention is always tiled", {{"-fa,--flash-attn", "[on|off|auto]"}}},
       {Effect::kNeedless,
        "all requests share one pool and one prefix cache",
@@ -54,84 +59,210 @@ std::vector<Family> families() {
         {"--keep", "N"}}},
       {Effect::kNeedless,
        "one set of threads serves, and sleeps when idle",
-       {{"-tb,--threads-batch", "N"},
-        {"--threads-http", "N"},
-        {"--poll", "N"},
-        {"--prio", "N"},
-        {"--numa", "TYPE"},
-        {"--sleep-idle-seconds", "N"},
-        {"--warmup"}}},
+       {{"-tb,--threads-batch", "N"}, {"--threads-http", "N"}, {"--poll", "N"}, {"--poll-batch", "N"}, {"--warmup"}}},
+      {Effect::kNeedless, "kernels read weights in the file's own layout", {{"--repack"}, {"-nr,--no-repack"}}},
       {Effect::kNeedless,
        "what is left unset is always sized to fit",
        {{"-fit,--fit", "[on|off]"}, {"-fitt,--fit-target", "MIB"}, {"-fitc,--fit-ctx", "N"}}},
-      {Effect::kSlower,
-       "weights are always mapped from their file",
-       {{"--no-mmap"}, {"--mlock"}, {"-lm,--load-mode", "MODE"}, {"-dio,--direct-io"}}},
-      {Effect::kSlower,
+      {Effect::kNeedless,
+       "the log has one plain form",
+       {{"--log-colors", "[on|off|auto]"},
+        {"--log-prefix"},
+        {"--no-log-prefix"},
+        {"--log-timestamps"},
+        {"--no-log-timestamps"},
+        {"--no-perf"}}},
+      {Effect::kNeedless,
+       "it tunes a feature that is off",
+       {{"--pooling", "TYPE"},
+        {"--embd-normalize", "N"},
+        {"--models-max", "N"},
+        {"--models-autoload"},
+        {"--no-models-autoload"},
+        {"--lora-init-without-apply"},
+        {"--mmproj-offload"},
+        {"--no-mmproj-offload"},
+        {"--image-min-tokens", "N"},
+        {"--image-max-tokens", "N"},
+        {"--mtmd-batch-max-tokens", "N"},
+        {"--tts-use-guide-tokens"}}},
+      {Effect::kNeedless, "no property can be changed while serving", {{"--props"}}},
+  };
+}
+
+std::vector<Family> ignored_families() {
+  return {
+      {Effect::kIgnored, "weights are not read at the start", {{"--check-tensors"}}},
+      {Effect::kIgnored, "the model stays loaded", {{"--sleep-idle-seconds", "N", "", "-1"}}},
+      {Effect::kIgnored,
+       "set that with taskset, nice or numactl",
+       {{"-C,--cpu-mask", "MASK"},
+        {"-Cr,--cpu-range", "RANGE"},
+        {"--cpu-strict", "N", "", "0"},
+        {"--prio", "N", "", "0"},
+        {"-Cb,--cpu-mask-batch", "MASK"},
+        {"-Crb,--cpu-range-batch", "RANGE"},
+        {"--cpu-strict-batch", "N", "", "0"},
+        {"--prio-batch", "N", "", "0"},
+        {"--numa", "TYPE", "LLAMA_ARG_NUMA"}}},
+      {Effect::kIgnored,
        "Brasa runs on the CPU only",
-       {{"-ngl,--n-gpu-layers,--gpu-layers", "N", "LLAMA_ARG_N_GPU_LAYERS"},
-        {"-dev,--device", "LIST"},
-        {"-mg,--main-gpu", "N"},
-        {"-sm,--split-mode", "MODE"},
-        {"-ts,--tensor-split", "LIST"},
-        {"-cmoe,--cpu-moe"},
-        {"-ncmoe,--n-cpu-moe", "N"},
-        {"-ot,--override-tensor", "LIST"},
-        {"-nkvo,--no-kv-offload"}}},
-      {Effect::kSlower,
+       {{"-ngl,--n-gpu-layers,--gpu-layers", "N", "LLAMA_ARG_N_GPU_LAYERS", "0"},
+        {"-dev,--device", "LIST", "LLAMA_ARG_DEVICE", "none"},
+        {"-mg,--main-gpu", "N", "LLAMA_ARG_MAIN_GPU"},
+        {"-sm,--split-mode", "MODE", "LLAMA_ARG_SPLIT_MODE"},
+        {"-ts,--tensor-split", "LIST", "LLAMA_ARG_TENSOR_SPLIT"},
+        {"-cmoe,--cpu-moe", "", "LLAMA_ARG_CPU_MOE"},
+        {"-ncmoe,--n-cpu-moe", "N", "LLAMA_ARG_N_CPU_MOE"},
+        {"-ot,--override-tensor", "LIST", "LLAMA_ARG_OVERRIDE_TENSOR"},
+        {"-kvo,--kv-offload"},
+        {"-nkvo,--no-kv-offload", "", "LLAMA_ARG_NO_KV_OFFLOAD"},
+        {"--op-offload"},
+        {"--no-op-offload"},
+        {"--no-host"},
+        {"--rpc", "LIST", "LLAMA_ARG_RPC"},
+        {"-bs,--backend-sampling", "", "LLAMA_ARG_BACKEND_SAMPLING"}}},
+      {Effect::kIgnored,
        "Brasa has no speculative decoding",
-       {{"--spec-type", "LIST", "LLAMA_ARG_SPEC_TYPE"},
+       {{"--spec-type", "LIST", "LLAMA_ARG_SPEC_TYPE", "none"},
         {"--spec-default"},
-        {"-md,--model-draft,--spec-draft-model,--draft-model", "PATH"},
-        {"-ngld,--n-gpu-layers-draft", "N"},
-        {"-ctkd,--cache-type-k-draft", "TYPE"},
-        {"-ctvd,--cache-type-v-draft", "TYPE"},
-        {"--spec-draft-n-max,--draft,--draft-max", "N"},
-        {"--spec-draft-n-min,--draft-min", "N"},
+        {"-md,--model-draft,--spec-draft-model,--draft-model", "PATH", "LLAMA_ARG_SPEC_DRAFT_MODEL"},
+        {"-hfd,-hfrd,--hf-repo-draft,--spec-draft-hf", "REPO", "LLAMA_ARG_SPEC_DRAFT_HF_REPO"},
+        {"--spec-draft-n-max,--draft,--draft-n,--draft-max", "N"},
+        {"--spec-draft-n-min,--draft-n-min,--draft-min", "N"},
         {"--spec-draft-p-min,--draft-p-min", "N"},
+        {"--spec-draft-p-split,--draft-p-split", "N"},
+        {"-cd,--ctx-size-draft", "N"},
+        {"-ngld,--spec-draft-ngl,--gpu-layers-draft,--n-gpu-layers-draft", "N"},
+        {"-devd,--spec-draft-device,--device-draft", "LIST"},
+        {"-otd,--spec-draft-override-tensor,--override-tensor-draft", "LIST"},
+        {"-cmoed,--spec-draft-cpu-moe,--cpu-moe-draft"},
+        {"-ncmoed,--spec-draft-ncmoe,--spec-draft-n-cpu-moe,--n-cpu-moe-draft", "N"},
+        {"-ctkd,--spec-draft-type-k,--cache-type-k-draft", "TYPE"},
+        {"-ctvd,--spec-draft-type-v,--cache-type-v-draft", "TYPE"},
+        {"-td,--spec-draft-threads,--threads-draft", "N"},
+        {"-tbd,--spec-draft-threads-batch,--threads-batch-draft", "N"},
+        {"-Cd,--spec-draft-cpu-mask,--cpu-mask-draft", "MASK"},
+        {"-Cbd,--spec-draft-cpu-mask-batch,--cpu-mask-batch-draft", "MASK"},
+        {"-Crd,--spec-draft-cpu-range,--cpu-range-draft", "RANGE"},
+        {"--spec-draft-cpu-strict,--cpu-strict-draft", "N"},
+        {"--spec-draft-cpu-strict-batch,--cpu-strict-batch-draft", "N"},
+        {"--spec-draft-prio,--prio-draft", "N"},
+        {"--spec-draft-prio-batch,--prio-batch-draft", "N"},
+        {"--spec-draft-poll,--poll-draft", "N"},
+        {"--spec-draft-poll-batch,--poll-batch-draft", "N"},
+        {"--spec-draft-backend-sampling"},
+        {"--no-spec-draft-backend-sampling"},
         {"--spec-ngram-mod-n-match", "N"},
         {"--spec-ngram-mod-n-min", "N"},
-        {"--spec-ngram-mod-n-max", "N"}}},
-      {Effect::kRefused,
-       "position settings come from the model's file",
-       {{"--rope-scaling", "TYPE", "LLAMA_ARG_ROPE_SCALING_TYPE"},
-        {"--rope-scale", "N", "LLAMA_ARG_ROPE_SCALE"},
-        {"--rope-freq-base", "N", "LLAMA_ARG_ROPE_FREQ_BASE"},
-        {"--rope-freq-scale", "N", "LLAMA_ARG_ROPE_FREQ_SCALE"},
-        {"--yarn-orig-ctx", "N", "LLAMA_ARG_YARN_ORIG_CTX"},
-        {"--override-kv", "KEY=VALUE"}}},
-      {Effect::kRefused, "a prompt is never trimmed", {{"--context-shift", "", "LLAMA_ARG_CONTEXT_SHIFT"}}},
-      {Effect::kRefused, "prompts always come from a Jinja template", {{"--no-jinja"}}},
-      {Effect::kRefused,
-       "Brasa serves one text model",
+        {"--spec-ngram-mod-n-max", "N"},
+        {"--spec-ngram-size-n,--spec-ngram-simple-size-n", "N"},
+        {"--spec-ngram-size-m,--spec-ngram-simple-size-m", "N"},
+        {"--spec-ngram-min-hits,--spec-ngram-simple-min-hits", "N"},
+        {"--spec-ngram-map-k-size-n", "N"},
+        {"--spec-ngram-map-k-size-m", "N"},
+        {"--spec-ngram-map-k-min-hits", "N"},
+        {"--spec-ngram-map-k4v-size-n", "N"},
+        {"--spec-ngram-map-k4v-size-m", "N"},
+        {"--spec-ngram-map-k4v-min-hits", "N"},
+        {"-lcs,--lookup-cache-static", "PATH"},
+        {"-lcd,--lookup-cache-dynamic", "PATH"}}},
+      {Effect::kIgnored,
+       "Brasa reads text alone, and refuses a request for an image",
        {{"-mm,--mmproj", "PATH", "LLAMA_ARG_MMPROJ"},
-        {"--lora", "PATH"},
-        {"--embedding,--embeddings"},
-        {"--rerank,--reranking"},
-        {"--models-dir", "PATH"},
-        {"--models-preset", "PATH"}}},
-      {Effect::kRefused,
-       "put a reverse proxy in front for that",
-       {{"--ssl-key-file", "PATH", "LLAMA_ARG_SSL_KEY_FILE"},
-        {"--ssl-cert-file", "PATH", "LLAMA_ARG_SSL_CERT_FILE"},
-        {"--api-prefix", "PATH", "LLAMA_ARG_API_PREFIX"},
-        {"--cors-origins", "LIST"}}},
+        {"-mmu,--mmproj-url", "URL", "LLAMA_ARG_MMPROJ_URL"},
+        {"--mmproj-auto"},
+        {"--media-path", "PATH"}}},
+      {Effect::kIgnored,
+       "Brasa has no web interface",
+       {{"--ui,--webui"},
+        {"--path", "PATH", "LLAMA_ARG_STATIC_PATH"},
+        {"--ui-config,--webui-config", "JSON"},
+        {"--ui-config-file,--webui-config-file", "PATH"},
+        {"--ui-mcp-proxy,--webui-mcp-proxy"},
+        {"--tools", "LIST", "LLAMA_ARG_TOOLS"},
+        {"--mcp-servers-config", "PATH", "LLAMA_ARG_MCP_SERVERS_CONFIG"},
+        {"--mcp-servers-json", "JSON", "LLAMA_ARG_MCP_SERVERS_JSON"},
+        {"-ag,--agent", "", "LLAMA_ARG_AGENT"}}},
+      {Effect::kIgnored, "prompts are never logged", {{"--log-prompts-dir", "PATH"}}},
   };
+}
+
+std::vector<Family> refused_families() {
+  return {
+      {Effect::kRefused,
+       "send it with each request",
+       {{"--ignore-eos"},
+        {"--grammar", "GBNF"},
+        {"--grammar-file", "PATH"},
+        {"-j,--json-schema", "JSON"},
+        {"-jf,--json-schema-file", "PATH"},
+        {"-r,--reverse-prompt", "TEXT"}}},
+      {Effect::kRefused, "a prompt is never trimmed", {{"--context-shift", "", "LLAMA_ARG_CONTEXT_SHIFT"}}},
+      {Effect::kRefused,
+       "replies never hold control tokens or tool-call markup",
+       {{"-sp,--special"}, {"--skip-chat-parsing", "", "LLAMA_ARG_SKIP_CHAT_PARSING"}}},
+      {Effect::kRefused, "\\n in a flag's value is always a newline", {{"--no-escape"}}},
+      {Effect::kRefused,
+       "merge adapters into the model first",
+       {{"--lora", "PATH"},
+        {"--lora-scaled", "LIST"},
+        {"--control-vector", "PATH"},
+        {"--control-vector-scaled", "LIST"},
+        {"--control-vector-layer-range", "START END"}}},
+      {Effect::kRefused,
+       "Brasa serves one model, which generates text",
+       {{"--embedding,--embeddings", "", "LLAMA_ARG_EMBEDDINGS"},
+        {"--rerank,--reranking", "", "LLAMA_ARG_RERANKING"},
+        {"-mv,--model-vocoder", "PATH"},
+        {"-hfv,-hfrv,--hf-repo-v", "REPO", "LLAMA_ARG_HF_REPO_V"},
+        {"-hffv,--hf-file-v", "FILE", "LLAMA_ARG_HF_FILE_V"},
+        {"--models-dir", "PATH", "LLAMA_ARG_MODELS_DIR"},
+        {"--models-preset", "PATH", "LLAMA_ARG_MODELS_PRESET"}}},
+      {Effect::kRefused,
+       "name the model with -m or -hf",
+       {{"-mu,--model-url", "URL", "LLAMA_ARG_MODEL_URL"},
+        {"-dr,--docker-repo", "REPO", "LLAMA_ARG_DOCKER_REPO"},
+        {"--embd-gemma-default"},
+        {"--fim-qwen-1.5b-default"},
+        {"--fim-qwen-3b-default"},
+        {"--fim-qwen-7b-default"},
+        {"--fim-qwen-7b-spec"},
+        {"--fim-qwen-14b-spec"},
+        {"--fim-qwen-30b-default"},
+        {"--gpt-oss-20b-default"},
+        {"--gpt-oss-120b-default"},
+        {"--vision-gemma-4b-default"},
+        {"--vision-gemma-12b-default"}}},
+      {Effect::kRefused,
+       "Brasa prints no such list",
+       {{"--list-devices"}, {"-cl,--cache-list"}, {"--completion-bash"}}},
+  };
+}
+
+void report(Effect effect, std::string_view reason, const Inherited& flag, std::string_view value) {
+  const std::string name = parse_list(flag.names).back();
+  if (std::ranges::count(parse_list(flag.neutral), value) > 0) {
+    spdlog::info("{} {} is not needed: {}", name, value, kAlwaysSo);
+  } else if (effect == Effect::kNeedless) {
+    spdlog::info("{} is not needed: {}", name, reason);
+  } else if (effect == Effect::kIgnored) {
+    spdlog::warn("{} is ignored: {}", name, reason);
+  } else {
+    throw Error("not supported: {}", reason);
+  }
 }
 
 }  // namespace
 
 FlagGroup inherited_flags() {
   FlagGroup group("", {});
-  for (const Family& family : families()) {
-    for (const auto& [names, value, variable] : family.flags) {
-      const auto report = [effect = family.effect, reason = family.reason,
-                           name = parse_list(names).back()](std::string_view) {
-        if (effect == Effect::kRefused) throw Error("not supported: {}", reason);
-        if (effect == Effect::kSlower) return spdlog::warn("{} is ignored: {}", name, reason);
-        spdlog::info("{} is not needed: {}", name, reason);
-      };
-      group.flags.emplace_back(names, value, variable, "", report);
+  for (const auto& families : {needless_families(), ignored_families(), refused_families()}) {
+    for (const auto& [effect, reason, flags] : families) {
+      for (const Inherited& flag : flags) {
+        group.flags.emplace_back(flag.names, flag.value, flag.variable, "",
+                                 [=](std::string_view value) { report(effect, reason, flag, value); });
+      }
     }
   }
   return group;

@@ -51,12 +51,13 @@ void log_flag_notes() {
 }
 
 FlagGroup log_flags() {
-  return {"Log",
-          {{"-lv,--verbosity,--log-verbosity", "N", "LLAMA_ARG_LOG_VERBOSITY",
-            "1 errors, 2 warnings, 3 information (default)", set_verbosity},
-           {"-v,--verbose", "", "", "", [](std::string_view) { spdlog::set_level(spdlog::level::trace); }},
-           {"--log-disable", "", "", "", [](std::string_view) { spdlog::set_level(spdlog::level::off); }},
-           {"--log-file", "PATH", "LLAMA_ARG_LOG_FILE", "also append the log to this file", add_file}}};
+  return {
+      "Log",
+      {{"-lv,--verbosity,--log-verbosity", "N", "LLAMA_ARG_LOG_VERBOSITY",
+        "1 errors, 2 warnings, 3 information (default)", set_verbosity},
+       {"-v,--verbose,--log-verbose", "", "", "", [](std::string_view) { spdlog::set_level(spdlog::level::trace); }},
+       {"--log-disable", "", "", "", [](std::string_view) { spdlog::set_level(spdlog::level::off); }},
+       {"--log-file", "PATH", "LLAMA_ARG_LOG_FILE", "also append the log to this file", add_file}}};
 }
 
 }  // namespace brasa

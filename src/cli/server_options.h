@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/native_settings.h"
+#include "cli/flags.h"
+#include "http/settings.h"
+
+namespace brasa {
+
+// Where the server listens, who may use it, and what its routes offer.
+struct ServerOptions {
+  static constexpr int kDefaultSlots = 16;
+
+  FlagGroup flags();
+  FlagGroup access_flags();
+  Flag slots_flag();
+
+  HttpSettings http;
+  NativeSettings native;
+  std::vector<std::string> aliases;  // sorted
+  int slots = kDefaultSlots;
+  std::optional<int> max_tokens;
+};
+
+}  // namespace brasa
