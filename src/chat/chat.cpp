@@ -212,6 +212,11 @@ EventStream::TurnObserver Chat::State::observer(GeneratedTurn turn, const std::s
       };
 }
 
+void ensure_bos(std::vector<Token>& prompt, const Tokenizer& tokenizer) {
+  const std::optional<Token> bos = tokenizer.bos();
+  if (bos && tokenizer.adds_bos() && (prompt.empty() || prompt.front() != *bos)) prompt.insert(prompt.begin(), *bos);
+}
+
 Chat::Chat(const Tokenizer& tokenizer, ChatSettings settings)
     : state_(std::make_unique<State>(tokenizer, std::move(settings))) {}
 Chat::Chat(Chat&&) noexcept = default;
@@ -233,7 +238,8 @@ ChatPrompt Chat::prepare(Conversation conversation) const {
        .starts_in_reasoning = draft.thinking == Thinking::kOpen,
        .may_open_reasoning = traits.reasons && draft.thinking == Thinking::kNotBegun,
        .reasoning_budget = draft.reasoning.budget.value_or(-1),
-       .budget_message = draft.reasoning.enabled == false ? "" : draft.reasoning.budget_message.value_or("")},
+       .budget_message = draft.reasoning.enabled == false ? "" : draft.reasoning.budget_message.value_or(""),
+       .prefill = draft.prefill},
       conversation.cache_scope);
   if (encoded.next_turn && draft.prefill.empty()) {
     prompt.remember = state_->observer(std::move(*encoded.next_turn), conversation.cache_scope, traits.reasons);

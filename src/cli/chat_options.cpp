@@ -4,6 +4,7 @@
 
 #include <boost/algorithm/string/predicate.hpp>
 
+#include "api/conversation_fields.h"
 #include "api/json_text.h"
 #include "base/error.h"
 #include "base/files.h"
@@ -23,13 +24,6 @@ std::string parse_template(std::string_view value) {
   if (boost::iequals(value, "chatml")) return "";
   if (boost::iequals(value, "llama3")) return std::string(kLlama3);
   throw Error("it takes Jinja text, chatml or llama3; for a file use --chat-template-file");
-}
-
-ReasoningFormat parse_reasoning_format(std::string_view value) {
-  if (boost::iequals(value, "auto") || boost::iequals(value, "deepseek")) return ReasoningFormat::kSeparate;
-  if (boost::iequals(value, "none")) return ReasoningFormat::kInline;
-  if (boost::iequals(value, "deepseek-legacy")) return ReasoningFormat::kBoth;
-  throw Error("'{}' is none of auto, deepseek, deepseek-legacy and none", value);
 }
 
 }  // namespace

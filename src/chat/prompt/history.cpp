@@ -135,7 +135,7 @@ std::vector<Message> one_call_a_turn(std::vector<Message> messages) {
     std::vector<ToolCall> calls = std::exchange(next->tool_calls, {});
     turns.push_back(std::move(*next++));
     for (size_t i = 0; i < calls.size(); ++i) {
-      if (i > 0) turns.push_back({.role = Role::kAssistant});
+      if (i > 0 || !turns.back().content.empty()) turns.push_back({.role = Role::kAssistant});
       turns.back().tool_calls.push_back(std::move(calls[i]));
       if (next != messages.end() && next->role == Role::kTool) turns.push_back(std::move(*next++));
     }

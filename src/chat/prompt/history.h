@@ -22,7 +22,7 @@ void refuse_new_attachment(const std::vector<Message>& messages);
 // Moves a think block at the start of an assistant's content to its reasoning.
 void separate_reasoning(Message& message);
 
-// Gives each call an assistant's message of its own, which its result follows. The history must be tidy.
+// Gives each call an assistant's message of its own, without text, which its result follows. The history must be tidy.
 std::vector<Message> one_call_a_turn(std::vector<Message> messages);
 
 // Joins neighbours of one role, except tools' results.

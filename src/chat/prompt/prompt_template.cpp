@@ -91,6 +91,7 @@ TemplateTraits PromptTemplate::find_traits() const {
 
 MarkedText PromptTemplate::render(TemplateInput input) const {
   std::vector<Message>& messages = input.messages;
+  if (messages.empty()) messages.emplace_back();
   if (traits_.syntax == nullptr) messages = with_hermes_tools(std::move(messages), std::exchange(input.tools, {}));
   if (traits_.syntax == &kLlamaJson && !input.tools.empty()) {
     // It lists the tools in the first message, and takes that for a user's whatever it is.
