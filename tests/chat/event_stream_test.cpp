@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
+#include <format>
 #include <string>
 #include <vector>
 
@@ -87,6 +88,135 @@ TEST(EventStream, FindsAStopStringThatBeginsInsideAFalseStart) {
   EXPECT_EQ(transcript.finish.outcome.reason, FinishReason::kStopped);
   EXPECT_EQ(transcript.finish.stop_string, "aab");
   EXPECT_EQ(transcript.finish.hidden_tokens.size(), 3);
+}
+
+// Plays a reply byte by byte, and then its end token unless a stop string comes first.
+struct Reply {
+  Reply(const ReplyFormat& format, std::string_view text, const Strings& stops = {}, bool ends_turn = true) {
+    const auto sink = [&](Event event) {
+      std::visit([&](const auto& alternative) { add(alternative); }, event);
+      return true;
+    };
+    const auto observer = [&](const Message& message, std::span<const Token> turn_tokens) {
+      turn = message;
+      EXPECT_THAT(turn_tokens, ::testing::ElementsAreArray(played));
+    };
+    EventStream stream(Tokenizer(byte_vocabulary()), std::make_shared<ReplyFormat>(format), stops, sink, observer);
+    const auto play = [&](Token token) { return stream.on_token({.token = played.emplace_back(token)}, {}); };
+    FinishReason reason = FinishReason::kStopped;
+    if (std::ranges::all_of(text, [&](unsigned char byte) { return play(byte); })) {
+      reason = ends_turn && play(kEndTurn) ? FinishReason::kEndToken : FinishReason::kLimit;
+    }
+    stream.on_finish({.reason = reason});
+    EXPECT_EQ(handed_over, played);
+  }
+
+  void add(const ProgressEvent& /*event*/) {}
+  void add(const ReasoningEvent& event) { reasoning += take(event); }
+  void add(const TextEvent& event) { answer += take(event); }
+  void add(const CallStartEvent& event) { calls.push_back(event); }
+  void add(const CallArgumentsEvent& event) { arguments += take(event); }
+  void add(const CallEndEvent& event) { arguments += std::format(" {} {};", event.index, event.complete); }
+  void add(const FinishEvent& event) {
+    finish = event;
+    take(TextEvent{.tokens = event.hidden_tokens});
+  }
+  std::string take(const auto& event) {
+    for (const OutputToken& token : event.tokens) handed_over.push_back(token.sample.token);
+    return event.text;
+  }
+
+  std::vector<Token> played;
+  std::vector<Token> handed_over;
+  std::string reasoning;
+  std::string answer;
+  std::vector<CallStartEvent> calls;
+  std::string arguments;
+  FinishEvent finish;
+  std::optional<Message> turn;
+};
+
+constexpr std::string_view kTwoCalls = R"(a END
+</think>
+
+b E
+<minimax:tool_call>
+<invoke name="f">
+<parameter name="p">END</parameter>
+</invoke>
+<invoke name="g"></invoke>
+</minimax:tool_call>)";
+
+ReplyFormat minimax_format() { return {.syntax = &kMiniMaxXml, .has_reasoning = true, .starts_in_reasoning = true}; }
+
+TEST(EventStream, NumbersCallsAndNeverRepeatsAnId) {
+  const Reply reply(minimax_format(), kTwoCalls);
+  EXPECT_EQ(reply.arguments, R"({"p":"END"} 0 true;{} 1 true;)");
+  ASSERT_EQ(reply.calls.size(), 2);
+  EXPECT_EQ(reply.calls[1].index, 1);
+  EXPECT_THAT(reply.calls[0].id, ::testing::MatchesRegex("call_[0-9a-zA-Z]{24}"));
+  EXPECT_NE(reply.calls[0].id, reply.calls[1].id);
+  EXPECT_NE(reply.calls[0].id, Reply(minimax_format(), kTwoCalls).calls.at(0).id);
+}
+
+TEST(EventStream, LooksForStopStringsOnlyInTheAnswer) {
+  const Reply reply(minimax_format(), std::string(kTwoCalls) + "ND END c", {"END", "</invoke>"});
+  EXPECT_EQ(reply.reasoning, "a END");
+  EXPECT_EQ(reply.answer, "b E\nND ");
+  EXPECT_EQ(reply.arguments, R"({"p":"END"} 0 true;{} 1 true;)");
+  EXPECT_EQ(reply.finish.stop_string, "END");
+  EXPECT_FALSE(reply.turn);
+  EXPECT_THAT(Reply(minimax_format(), kTwoCalls, {"b"}).calls, ::testing::IsEmpty());
+}
+
+TEST(EventStream, ShowsTheObserverOnlyAFinishedTurn) {
+  const Reply reply(minimax_format(), kTwoCalls);
+  const Message turn = reply.turn.value_or(Message());
+  EXPECT_EQ(turn.role, Role::kAssistant);
+  EXPECT_EQ(turn.reasoning, "a END");
+  EXPECT_EQ(turn.content, "b E");
+  ASSERT_EQ(turn.tool_calls.size(), 2);
+  EXPECT_EQ(turn.tool_calls[0].id, reply.calls[0].id);
+  EXPECT_EQ(turn.tool_calls[0].arguments.dump(), R"({"p":"END"})");
+
+  EXPECT_FALSE(Reply(minimax_format(), kTwoCalls, {}, false).turn);
+  const Reply broken(minimax_format(), kTwoCalls.substr(0, kTwoCalls.find("</parameter>")));
+  EXPECT_EQ(broken.arguments, R"({"p": 0 false;)");
+  EXPECT_FALSE(broken.turn);
+}
+
+TEST(EventStream, LeavesReasoningInTheTextIfAsked) {
+  ReplyFormat format = minimax_format();
+  format.reasoning_format = ReasoningFormat::kInline;
+  const Reply inlined(format, kTwoCalls);
+  EXPECT_EQ(inlined.reasoning, "");
+  EXPECT_EQ(inlined.answer, "<think>\na END\n</think>\n\nb E");
+  EXPECT_EQ(inlined.calls.size(), 2);
+  EXPECT_EQ(Reply(format, R"(a<minimax:tool_call><invoke name="f"></invoke></think>)").answer, "<think>\na\n</think>");
+
+  format.reasoning_format = ReasoningFormat::kBoth;
+  format.starts_in_reasoning = false;
+  const Reply both(format, "<think> a</think> b");
+  EXPECT_EQ(both.reasoning, "a");
+  EXPECT_EQ(both.answer, "<think> a</think> b");
+}
+
+TEST(EventStream, KeepsArgumentsValidWhenTheirBytesAreNot) {
+  const Reply reply({.syntax = &kLlamaJson}, "{\"name\": \"f\", \"parameters\": {\"p\": \"\xF0\x9F\x98\x80\xFF\"}}");
+  EXPECT_EQ(reply.arguments, "{\"p\":\"\U0001F600\uFFFD\"} 0 true;");
+}
+
+TEST(EventStream, SeesTagsThatAreControlTokens) {
+  Vocabulary vocabulary = byte_vocabulary();
+  vocabulary.types[kThink] = TokenType::kControl;
+  std::string reasoning;
+  EventStream stream(Tokenizer(vocabulary), std::make_shared<ReplyFormat>(ReplyFormat{.has_reasoning = true}), {},
+                     [&](const Event& event) {
+                       reasoning += std::get<ReasoningEvent>(event).text;
+                       return true;
+                     });
+  for (const Token token : {kThink, Token{'a'}}) stream.on_token({.token = token}, {});
+  EXPECT_EQ(reasoning, "a");
 }
 
 // The definition, by brute force.

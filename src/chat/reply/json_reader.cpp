@@ -20,13 +20,14 @@ std::optional<std::string> read_word(std::string_view word, const ValueSchema& s
   std::ranges::transform(json, json.begin(), [](unsigned char c) { return std::tolower(c); });
   if (json == "none" || json == "null") return "null";
   if (!Json::accept(json)) return std::nullopt;
-  if (schema.allows(JsonType::kInteger) && !schema.allows(JsonType::kNumber)) {
-    const size_t last = json.find_last_not_of('0');
-    if (last != std::string::npos && json[last] == '.') json.resize(last);
-  }
-  const bool is_boolean = json == "true" || json == "false";
-  const bool fits = is_boolean ? schema.allows(JsonType::kBoolean)
-                               : schema.allows(JsonType::kInteger) || schema.allows(JsonType::kNumber);
+  const size_t last = json.find_last_not_of('0');
+  const bool wants_integer = schema.allows(JsonType::kInteger) && !schema.allows(JsonType::kNumber);
+  if (wants_integer && last != std::string::npos && json[last] == '.') json.resize(last);
+
+  const bool is_integer = json.find_first_of(".e") == std::string::npos;
+  const bool fits = json == "true" || json == "false"
+                        ? schema.allows(JsonType::kBoolean)
+                        : schema.allows(JsonType::kNumber) || (wants_integer && is_integer);
   return !fits && schema.allows(JsonType::kString) ? json_quoted(word) : json;
 }
 
@@ -129,7 +130,7 @@ Progress JsonReader::read_string(Cursor& in, std::string& json) {
   const bool is_streamed = expect_ == Expect::kStringText && schema_.allows(JsonType::kString);
   if (!in.eat(quote_)) {
     const std::string text = in.sees("\\") ? eat_escape(in) : std::string(in.take_until("\"'\\"));
-    if (in.is_undecided()) return Progress::kReading;
+    if (in.hit_end()) return Progress::kBroken;
     if (is_streamed) {
       json += json_escaped(text);
     } else {
