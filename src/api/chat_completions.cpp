@@ -48,14 +48,6 @@ void read_tools(const Field& body, Conversation& conversation) {
   conversation.parallel_tool_calls = body["parallel_tool_calls"].boolean(true);
 }
 
-ReasoningFormat read_reasoning_format(const Field& field) {
-  const std::string& name = field.string();
-  if (name == "none") return ReasoningFormat::kInline;
-  if (name == "deepseek-legacy") return ReasoningFormat::kBoth;
-  if (name != "auto" && name != "deepseek") field.fail("must be auto, deepseek, deepseek-legacy or none");
-  return ReasoningFormat::kSeparate;
-}
-
 ChatRequest read_chat(const Field& body, const std::string& scope) {
   Conversation conversation{.add_generation_prompt = body["add_generation_prompt"].boolean(true)};
   if (const Field field = body["continue_final_message"]) {
@@ -65,7 +57,9 @@ ChatRequest read_chat(const Field& body, const std::string& scope) {
     }
   }
   if (body["reasoning_effort"].json() == "none") conversation.reasoning.enabled = false;
-  if (const Field field = body["reasoning_format"]) conversation.reasoning.format = read_reasoning_format(field);
+  if (const Field field = body["reasoning_format"]) {
+    conversation.reasoning.format = field.blame([&] { return parse_reasoning_format(field.string()); });
+  }
   read_tools(body, conversation);
 
   const Field messages = body["messages"];

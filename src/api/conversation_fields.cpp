@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <boost/algorithm/hex.hpp>
+#include <boost/algorithm/string/predicate.hpp>
 #include <set>
 
 #include "api/json_text.h"
@@ -134,6 +135,13 @@ void check_tool_choice(const Conversation& conversation, const Field& choice) {
       std::ranges::none_of(conversation.deferred_tools, is_named)) {
     choice.fail("names none of the tools");
   }
+}
+
+ReasoningFormat parse_reasoning_format(std::string_view value) {
+  if (boost::iequals(value, "auto") || boost::iequals(value, "deepseek")) return ReasoningFormat::kSeparate;
+  if (boost::iequals(value, "none")) return ReasoningFormat::kInline;
+  if (boost::iequals(value, "deepseek-legacy")) return ReasoningFormat::kBoth;
+  throw Error("'{}' is none of auto, deepseek, deepseek-legacy and none", value);
 }
 
 std::string pack_reasoning(std::string_view text) {

@@ -37,6 +37,9 @@ void read_openai_tool_choice(Conversation& conversation, const Field& choice,
 // Refuses a choice that the conversation's tools cannot meet.
 void check_tool_choice(const Conversation& conversation, const Field& choice);
 
+// From the name that a request or a flag gives it. Throws an Error for any other.
+ReasoningFormat parse_reasoning_format(std::string_view value);
+
 // Reasoning in the opaque form that a client is to send back unread. It is encoded, not encrypted.
 std::string pack_reasoning(std::string_view text);
 // Empty for anything else, such as another server's.

@@ -41,7 +41,7 @@ TOOLS = {"grep": GREP, "ls": {"type": "object", "properties": {}}}
 
 def agent_server(build, **settings) -> Server:
     markup = ["</think>", "<tool_call>", "</tool_call>"]
-    return Server(build, **{"template": TEMPLATE, "user_defined": markup, "context": 16384} | settings)
+    return Server(build, **{"template": TEMPLATE, "user_defined": markup, "context": 65536} | settings)
 
 
 def call(name: str, /, **arguments: object) -> str:

@@ -32,13 +32,16 @@ class Playlist {
   std::optional<Token> next(std::span<const Token> history) {
     std::optional<Cursor> cursor;
     // A constraint may have replaced the last token, so it is no part of the key.
-    if (auto node = cursors_.extract(hash(history.first(history.size() - 1)))) {
-      cursor = node.mapped();
+    const auto known = cursors_.find(hash(history.first(history.size() - 1)));
+    if (known != cursors_.end()) {
+      cursor = known->second.back();
+      known->second.pop_back();
+      if (known->second.empty()) cursors_.erase(known);
     } else {
       cursor = begin_reply(history);
     }
     if (!cursor) return std::nullopt;
-    cursors_[hash(history)] = cursor->empty() ? *cursor : cursor->subspan(1);
+    cursors_[hash(history)].push_back(cursor->empty() ? *cursor : cursor->subspan(1));
     return cursor->empty() ? *tokenizer_.eos() : cursor->front();
   }
 
@@ -83,7 +86,8 @@ class Playlist {
   std::ifstream replies_;
   std::ofstream prompts_;
   std::list<Reply> known_;
-  std::unordered_map<size_t, Cursor> cursors_;  // by the hash of the history that was last answered
+  // By the hash of the history that was last answered. The newest comes last: older ones may have been cut off.
+  std::unordered_map<size_t, std::vector<Cursor>> cursors_;
 };
 
 }  // namespace brasa

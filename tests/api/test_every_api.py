@@ -49,7 +49,7 @@ def test_any_reply_is_the_same_streamed_and_whole(api):
 @streamed_or_not
 def test_a_returned_turn_is_cached(api, stream):
     history = user(f"task {stream} {api.path}")
-    # The template would put spaces in this list, and another number of newlines after the reasoning.
+    # The template would put other numbers of newlines around the end of the reasoning.
     api.server.play("think\n\n</think>\nok\n" + call("grep", pattern="a") + "\n" + call("ls"), reply("done"))
     first = api.ask(history, TOOLS, stream)
     second = api.ask(history + first.history + api.results(first.ids, "found"), TOOLS, stream)
@@ -117,6 +117,16 @@ def test_tool_choice(api):
     assert names(reply("no"), "auto") == [] != names(reply("no"), "required")
 
 
+def test_awkward_schemas_do_not_fail_a_request(api):
+    limits = {"a": {"maxLength": 2000}, "b": {"maxLength": 65536}, "c": {"pattern": r"\S"}}
+    nested = {"type": "object", "properties": {name: {"type": "string"} | limit for name, limit in limits.items()}}
+    schema = {"type": "object", "properties": {"options": nested}, "required": ["options"]}
+    tools = {f"tool{number}": schema for number in range(100)} | TOOLS
+    options = {"a": "x", "b": "y", "c": "z"}
+    api.server.play(reply(call("tool99", options=json.dumps(options)), call("ls")))
+    assert api.ask(user("go"), tools).calls == [("tool99", {"options": options}), ("ls", {})]
+
+
 def test_a_tool_choice_that_cannot_be_met(api):
     for tools, choice in ((TOOLS, "cat"), (None, "required")):
         error = api.server.ask(api.path, api.body(user("go"), tools, **api.choose(choice)), 400)["error"]
@@ -181,17 +191,17 @@ def test_an_image_is_refused_only_when_it_is_new(api):
 def test_overflow(api, stream):
     api.server.play(reply(call("ls")))
     turn = api.ask(user("task"), TOOLS)
-    history = user("task") + turn.history + api.results(turn.ids, "x" * 17000)
+    history = user("task") + turn.history + api.results(turn.ids, "x" * 66000)
     size = api.server.ask(api.count_path, api.body(history, TOOLS))["input_tokens"]
     with pytest.raises(api.sdk.BadRequestError) as caught:
         api.ask(history, TOOLS, stream)
     error = caught.value.response.json()["error"]
-    assert (error["n_prompt_tokens"], error["n_ctx"]) == (size, 16384)
-    assert f"request ({size} tokens) exceeds the available context size (16384 tokens)" in error["message"]
-    assert "maximum context length is 16384 tokens" in error["message"]
+    assert (error["n_prompt_tokens"], error["n_ctx"]) == (size, 65536)
+    assert f"request ({size} tokens) exceeds the available context size (65536 tokens)" in error["message"]
+    assert "maximum context length is 65536 tokens" in error["message"]
     if isinstance(api, Messages):
         assert error["type"] == "invalid_request_error"
-        assert error["message"].startswith(f"prompt is too long: {size} tokens > 16383 maximum")
+        assert error["message"].startswith(f"prompt is too long: {size} tokens > 65535 maximum")
     else:
         assert (error["type"], error["code"]) == ("exceed_context_size_error", "context_length_exceeded")
 

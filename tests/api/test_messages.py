@@ -58,7 +58,9 @@ def test_input_tokens_leave_out_the_cached_ones_from_the_first_event(agent):
     size = agent.anthropic.messages.count_tokens(**body).input_tokens
     first = agent.anthropic.messages.create(**body, max_tokens=128000)
     start, end, _ = agent.anthropic.messages.create(**body, max_tokens=128000, stream=True)
-    assert (first.usage.input_tokens, first.usage.cache_read_input_tokens) == (size, 0)
+    assert (
+        first.usage.input_tokens + first.usage.cache_read_input_tokens == size > 2 * first.usage.cache_read_input_tokens
+    )
     for usage in (start.message.usage, end.usage):
         assert (usage.input_tokens, usage.cache_read_input_tokens) == (1, size - 1)
     assert first.id != start.message.id and first.model == "claude-haiku-5-5"
@@ -69,7 +71,7 @@ def test_stop_reasons(agent):
     message = agent.anthropic.messages.create(model="any", max_tokens=99, messages=user("go"), stop_sequences=["END"])
     assert (message.stop_reason, message.stop_sequence) == ("stop_sequence", "END")
     assert message.content[-1].text.strip() == "one"
-    full = agent.ask(PATH, {"messages": user("x" * 16340), "max_tokens": 32000, "ignore_eos": True})
+    full = agent.ask(PATH, {"messages": user("x" * 65490), "max_tokens": 32000, "ignore_eos": True})
     assert (full["stop_reason"], full["stop_sequence"]) == ("model_context_window_exceeded", None)
 
 

@@ -9,7 +9,7 @@ from api.scripted import BEGIN_TEXT, BEGIN_TURN, EMOJI_START, THINK, VOCABULARY_
 
 CHAT = "/v1/chat/completions"
 TOOL = {"type": "function", "function": {"name": "ls", "parameters": {"z": 1, "a": {}}}}
-TEMPLATE = """{{ bos_token }}{{ mood }} {{ tone }} {{ enable_thinking }}
+TEMPLATE = """{# It knows <tool_call> and "arguments": #}{{ bos_token }}{{ mood }} {{ tone }} {{ enable_thinking }}
 {% if tools is not none %}{% for tool in tools %}{{ tool }}{% endfor %}{% endif %}
 {% for message in messages %}
     {% if message.content == 'refuse' %}{{ raise_exception('No ' + message.content + ' here') }}{% endif %}
@@ -43,14 +43,17 @@ def test_a_model_without_a_template_gets_chatml(server):
 
 def test_what_the_template_is_given(templated):
     parts = [{"type": "text", "text": "one"}, {"type": "text", "text": "two"}]
+    result = {"role": "tool", "content": "found", "tool_call_id": "1"}
     sent = [
         {"role": "developer", "content": "rules"},
         {"role": "user", "content": parts, "name": "ann"},
         {"role": "assistant", "content": "hm", "reasoning_content": "why", "tool_calls": []},
         call('{"z": 1, "a": "x"}') | {"content": None},
-        {"role": "tool", "content": "found", "tool_call_id": "1"},
+        result,
         call({"z": 1}),
+        result,
         call(""),
+        result,
         call('{"p":"ab'),
     ]
     seen = [
@@ -58,9 +61,11 @@ def test_what_the_template_is_given(templated):
         {"role": "user", "content": "one\ntwo", "name": "ann"},
         {"role": "assistant", "content": "hm", "reasoning_content": "why"},
         call({"z": 1, "a": "x"}),
-        sent[4],
+        result,
         call({"z": 1}),
+        result,
         call({}),
+        result,
         call({"invalid_json": '{"p":"ab'}),
     ]
     assert templated.ask("/apply-template", {"messages": sent, "tools": [TOOL]})["prompt"] == render(seen, tools=[TOOL])
@@ -73,7 +78,7 @@ def test_what_the_template_is_given(templated):
         ({"chat_template_kwargs": {"messages": [], "tools": [1], "eos_token": "x"}}, {}),
         ({"add_generation_prompt": False}, {"add_generation_prompt": False}),
         ({"reasoning_effort": "none"}, {"enable_thinking": False}),
-        ({"tools": [TOOL], "tool_choice": "none"}, {}),
+        ({"tools": [TOOL], "tool_choice": "none"}, {"tools": [TOOL]}),
     ],
 )
 def test_template_variables(templated, fields, variables):
@@ -134,13 +139,15 @@ def test_models_and_health(server):
 def test_overflow(build, stream):
     messages = [*user("task"), call("{}"), {"role": "tool", "content": "x" * 600, "tool_call_id": "1"}]
     with Server(build, context=512) as server:
+        prompt = server.ask("/apply-template", {"messages": messages})["prompt"]
+        size = len(server.ask("/tokenize", {"content": prompt})["tokens"])
         with pytest.raises(openai.BadRequestError) as caught:
             server.client.chat.completions.create(model="any", messages=messages, stream=stream)
         error = caught.value.body
         assert (error["type"], error["code"]) == ("exceed_context_size_error", "context_length_exceeded")
-        assert (error["n_prompt_tokens"], error["n_ctx"]) == (644, 512)
+        assert (error["n_prompt_tokens"], error["n_ctx"]) == (size, 512)
         assert (
-            "request (644 tokens) exceeds the available context size (512 tokens), try increasing it"
+            f"request ({size} tokens) exceeds the available context size (512 tokens), try increasing it"
             in error["message"]
         )
         assert "maximum context length is 512 tokens" in error["message"]
@@ -159,15 +166,18 @@ def test_overflow(build, stream):
         (CHAT, {"messages": [{"role": "robot"}]}, "messages[0].role"),
         (CHAT, {"messages": user("a") * 2 + user(5)}, "messages[2].content"),
         (CHAT, {"messages": user([{"type": "text"}])}, "messages[0].content[0].text"),
-        (CHAT, {"messages": user([{"type": "image_url", "image_url": {}}])}, "messages[0].content[0].type"),
+        (CHAT, {"messages": user([{"type": "smell"}])}, "messages[0].content[0].type"),
         (CHAT, {"messages": [call(5)]}, "messages[0].tool_calls[0].function.arguments"),
         (CHAT, {"tools": [{"type": "function", "function": {}}]}, "tools[0].function.name"),
         (CHAT, {"tool_choice": "required"}, "tool_choice"),
         (CHAT, {"tool_choice": TOOL}, "tool_choice"),
-        (CHAT, {"response_format": {"type": "json_object"}}, "response_format.type"),
-        (CHAT, {"grammar": 'root ::= "a"'}, "grammar"),
-        (CHAT, {"json_schema": {}}, "json_schema"),
-        (CHAT, {"continue_final_message": True}, "continue_final_message"),
+        (CHAT, {"response_format": {"type": "sound"}}, "response_format.type"),
+        (CHAT, {"response_format": {"type": "json_object", "schema": 1}}, "response_format.schema"),
+        (CHAT, {"grammar": "root ::= missing"}, "grammar"),
+        (CHAT, {"grammar": 'root ::= "a"', "json_schema": {}}, "grammar"),
+        ("/completion", {"grammar": "root ::= ("}, "grammar"),
+        (CHAT, {"json_schema": {"type": "hiccup"}}, "json_schema"),
+        (CHAT, {"reasoning_format": "loud"}, "reasoning_format"),
         (CHAT, {"chat_template_kwargs": []}, "chat_template_kwargs"),
         (CHAT, {"stream": "yes"}, "stream"),
         (CHAT, {"stream": True, "stream_options": {"include_usage": 1}}, "stream_options.include_usage"),
