@@ -17,6 +17,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_compile_options(-Wall -Wextra -Wshadow -Wno-sign-compare -Wno-missing-field-initializers -ffp-contract=off)
 
 find_path(BOOST_HEADERS boost/beast.hpp REQUIRED)
+find_library(XGRAMMAR xgrammar REQUIRED)
 find_package(CURL REQUIRED)
 find_package(hwy 1.3 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)

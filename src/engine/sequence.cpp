@@ -35,7 +35,7 @@ Sequence::Sequence(Ticket id, Generation generation, std::shared_ptr<Listener> e
       path(root_key(settings, generation.cache_scope),
            check_prompt(generation.prompt, settings.context, vocabulary_size)),
       sampler(Sampler(with_bans(generation, settings), vocabulary_size, generation.prompt,
-              generation.constraint ? generation.constraint() : nullptr)),
+                      generation.constraint ? generation.constraint() : nullptr)),
       landmarks(find_landmarks(generation.prompt, settings.token_roles)),
       max_tokens(std::min(generation.max_tokens.value_or(settings.context), settings.context - path.size())),
       reuse_cache(generation.reuse_cache),

@@ -24,6 +24,7 @@ class TokenMask {
   void fill(bool value) { std::ranges::fill(words_, value ? UINT32_MAX : 0); }
   // Token t is bit t % 32 of word t / 32. Bits past the vocabulary mean nothing.
   std::span<uint32_t> words() { return words_; }
+  std::span<const uint32_t> words() const { return words_; }
 
  private:
   std::vector<uint32_t> words_;
@@ -40,6 +41,8 @@ class Constraint {
   virtual void fill_mask(TokenMask& mask) = 0;
   // Moves past a token that it allows.
   virtual void accept(Token token) = 0;
+  // Whether its next answers depend on a grammar that a client has shaped, so that nothing bounds their time.
+  virtual bool may_be_slow() const { return false; }
 };
 
 // Makes a constraint in its first state. An empty factory stands for no constraint.

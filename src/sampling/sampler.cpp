@@ -160,6 +160,8 @@ class Sampler::Chain {
     return describe(pick.token, logits[pick.token], raw_candidates_, LogSoftmax(logits), settings_.n_probs);
   }
 
+  bool may_be_slow() const { return constraint_ && constraint_->may_be_slow(); }
+
  private:
   Candidate run_stages() {
     candidates_.adjust(biases_, std::plus());
@@ -215,5 +217,6 @@ Sampler& Sampler::operator=(Sampler&&) noexcept = default;
 Sampler::~Sampler() = default;
 
 Sample Sampler::sample(std::span<const float> logits) { return chain_->sample(logits); }
+bool Sampler::may_be_slow() const { return chain_->may_be_slow(); }
 
 }  // namespace brasa

@@ -38,6 +38,8 @@ class Sampler {
   // A pick that the constraint refuses is made again from the tokens that it allows. If those are all banned, the
   // constraint wins.
   Sample sample(std::span<const float> logits);
+  // As for Constraint.
+  bool may_be_slow() const;
 
  private:
   class Chain;

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <future>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "sampling/sampler.h"
+
+namespace brasa {
+
+// Keeps a slow constraint from holding up the caller. XGrammar cannot be interrupted, so a pick that may be slow is
+// made on a thread of its own, which is left to finish by itself if the generation ends first.
+class AsyncSampler {
+ public:
+  explicit AsyncSampler(Sampler sampler);
+
+  // As Sampler::sample, but after a short wait it returns nothing, and the pick is pending.
+  std::optional<Sample> sample(std::span<const float> logits);
+  bool is_pending() const { return pending_.valid(); }
+  // The pending pick, if it is ready now or, with `wait`, very soon. Throws an Error if it has taken far too long.
+  std::optional<Sample> poll(bool wait);
+
+ private:
+  struct Shared;
+
+  std::shared_ptr<Shared> shared_;
+  std::future<Sample> pending_;
+  std::chrono::steady_clock::time_point pending_since_;
+};
+
+}  // namespace brasa
