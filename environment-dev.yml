@@ -6,5 +6,6 @@ dependencies:
   - clang-tools=21.1.8
   - gtest=1.17
   - rapidcheck=2023.4.13
-  - python=3.12
-  - pip
+  - libvulkan-loader=1.4.341
+  - sel(linux): mesa-lavapipe=26.2.3  # a Vulkan device made of software
+  - sel(linux): vulkan-validation-layers=1.4.341

@@ -8,14 +8,18 @@ dependencies:
   - cmake=4.4
   - ninja=1.13
   - pkg-config=0.29
+  - pip  # fetches XGrammar
+  - python=3.12
   - sel(linux): lld=21.1.8
   - sel(linux): sysroot_linux-64=2.28
   - libboost-headers=1.91
   - libcurl=8.23
   - libhwy=1.4.0
   - libutf8proc=2.11.3
+  - libvulkan-headers=1.4.341
   - nlohmann_json=3.12.0
   - openssl=3.6
   - pcre2=10.47
+  - shaderc=2026.3  # glslc compiles the shaders
   - spdlog=1.17.0
   - xxhash=0.8.3

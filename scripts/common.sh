@@ -64,6 +64,29 @@ install_environment() {
   for layer in "${layers[@]}"; do record ".env/stamps/$layer" "$(<"$layer")"; done
 }
 
+# XGrammar's C++ library is published only inside its Python source distribution.
+install_xgrammar() {
+  local wanted folder=$root/.tools/xgrammar
+  wanted=$(cat scripts/xgrammar.txt && .env/bin/clang++ -dumpversion)
+  if is_current .env/stamps/xgrammar "$wanted"; then return; fi
+  say "Building XGrammar into .env/"
+  rm -rf "$folder" && mkdir -p "$folder/build"
+  .env/bin/python -m pip download --quiet --no-deps --no-binary xgrammar --require-hashes \
+    --requirement scripts/xgrammar.txt --dest "$folder"
+  cmake -E chdir "$folder" cmake -E tar xf "$folder"/xgrammar-*.tar.gz
+  echo 'set(XGRAMMAR_BUILD_PYTHON_BINDINGS OFF CACHE BOOL "")' >"$folder/build/config.cmake"
+  # Its own flags make warnings errors, and ask for link-time optimization, which would slow every link of Brasa.
+  # src/grammar/ takes over its logging.
+  CXXFLAGS=-DXGRAMMAR_LOG_CUSTOMIZE LDFLAGS='' cmake -S "$folder"/xgrammar-*/ -B "$folder/build" -G Ninja \
+    --log-level WARNING -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_COMPILER="$root/.env/bin/clang++" \
+    -DCMAKE_CXX_FLAGS_RELEASE='-O2 -DNDEBUG -w -fno-lto' -DCMAKE_INSTALL_PREFIX="$root/.env" -DCMAKE_INSTALL_LIBDIR=lib
+  cmake --build "$folder/build" --target install
+  # Installed files keep the archive's dates, so what was built on an earlier XGrammar would look current.
+  if [[ -f .env/stamps/xgrammar ]]; then touch .env/include/xgrammar/*.h; fi
+  rm -rf "$folder"
+  record .env/stamps/xgrammar "$wanted"
+}
+
 install_test_tools() {
   install_environment environment-dev.yml
   local wanted

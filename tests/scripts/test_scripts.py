@@ -29,6 +29,18 @@ MICROMAMBA = (
 [[ $FAIL != micromamba ]] && cp -r "$PACKAGES" .env/
 """
 )
+# Asked to download, it leaves an archive of a library that installs one header.
+PYTHON = (
+    TOOL
+    + """status=$?
+if [[ $status == 0 && $* == *"pip download"* ]]; then cp "$PACKAGES/../xgrammar-0.tar.gz" "${@: -1}"; fi
+exit $status
+"""
+)
+LIBRARY = """cmake_minimum_required(VERSION 3.25)
+project(xgrammar NONE)
+install(FILES CMakeLists.txt DESTINATION include/xgrammar RENAME xgrammar.h)
+"""
 BRASA = """#!/usr/bin/env bash
 printf '%s\\n' "$PWD" "$PATH" "$LLAMA_ARG_HF_REPO" "$@"
 flock --nonblock "${0%/*}/../../.tools/lock" bash -c : || exit 9
@@ -64,7 +76,11 @@ class Checkout:
         write_program(self.path / "micromamba", MICROMAMBA)
         for name in SYSTEM.split():
             (self.path / name).symlink_to(shutil.which(name))
-        for name in ("python", "ruff", "clang-format", "clang-tidy", "unit-test"):
+        write_program(folder / "xgrammar-0/CMakeLists.txt", LIBRARY)
+        shutil.make_archive(folder / "xgrammar-0", "gztar", folder, "xgrammar-0")
+        write_program(folder / "bin/python", PYTHON)
+        write_program(folder / "bin/clang++", "#!/usr/bin/env bash\necho 21\n")
+        for name in ("ruff", "clang-format", "clang-tidy", "unit-test"):
             write_program(folder / "bin" / name, TOOL)
         for name in ("cmake", "ctest"):
             write_program(folder / "bin" / name, RECORD + f'exec {shlex.quote(str(TOOLS / name))} "$@"\n')
@@ -154,6 +170,18 @@ def test_new_pins_update_both_layers_and_rebuild(checkout):
     (call,) = checkout.calls("micromamba install")
     assert call.endswith("--file environment.yml --file environment-dev.yml")
     assert not (checkout.root / "build/release/old.o").exists()
+
+
+def test_xgrammar_is_built_again_only_after_a_failure_or_a_new_pin(checkout):
+    checkout.run("run", FAIL="pip download", status=1)
+    for is_built in (True, False):
+        checkout.run("run")
+        assert bool(checkout.calls("python -m pip download")) == is_built
+    assert (checkout.root / ".env/include/xgrammar/xgrammar.h").exists()
+    checkout.append("scripts/xgrammar.txt", "# newer\n")
+    checkout.run("run")
+    (call,) = checkout.calls("python -m pip download")
+    assert "--require-hashes" in call
 
 
 def test_new_presets_configure_again(checkout):
