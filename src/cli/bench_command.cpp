@@ -7,8 +7,10 @@
 #include "base/json.h"
 #include "cli/command.h"
 #include "cli/compute_options.h"
+#include "cli/load_options.h"
 #include "cli/log.h"
 #include "cli/model_source.h"
+#include "cli/rope_flags.h"
 #include "models/model.h"
 
 namespace brasa {
@@ -120,14 +122,17 @@ class BenchCommand final : public Command {
            [this](std::string_view value) { repetitions_ = static_cast<int>(parse_integer(value, 1)); }},
           {"--json", "", "", "print JSON, not a table", [this](std::string_view) { json_ = true; }}}},
         source_.flags(),
-        compute_.flags()};
+        loading_.flags(),
+        compute_.flags(),
+        rope_flags(loading_.edits)};
   }
 
   void run(std::span<const std::string> /*operands*/) override {
-    const Model model(source_.fetch_gguf(compute_.threads()));
+    const Model model(source_.fetch_gguf(compute_.threads()), loading_.edits);
     log_flag_notes();
     const int streams = streams_.back();
     const int pages_each = divide_up(depths_.back() + std::max(prompts_.back(), replies_.back()), kPageTokens);
+    model.hold(loading_.mode);
     const auto runner = make_cpu_runner(model.program(),
                                         {.batch_tokens = std::max(compute_.batch_tokens(), streams),
                                          .batch_outputs = streams,
@@ -180,6 +185,7 @@ class BenchCommand final : public Command {
   }
 
   ModelSource source_;
+  LoadOptions loading_;
   ComputeOptions compute_;
   std::vector<int> prompts_ = {512};  // these four ascend
   std::vector<int> replies_ = {64};

@@ -5,8 +5,10 @@
 
 #include "cli/cache_options.h"
 #include "cli/compute_options.h"
+#include "cli/load_options.h"
 #include "engine/engine.h"
 #include "models/model.h"
+#include "runtime/memory_plan.h"
 #include "tokenizer/tokenizer.h"
 
 namespace brasa {
@@ -15,8 +17,10 @@ namespace brasa {
 class LoadedModel {
  public:
   // Opens and checks the file. `slots` generations can run at once.
-  LoadedModel(const std::filesystem::path& path, const ComputeOptions& compute, int slots);
+  LoadedModel(const std::filesystem::path& path, const LoadOptions& loading, const ComputeOptions& compute, int slots);
 
+  // What the memory is planned from. It loads nothing.
+  MemoryRequest memory_request(const CacheOptions& cache) const;
   // Plans the memory, loads, and logs both. Once.
   Engine& start(const CacheOptions& cache);
 
@@ -28,7 +32,7 @@ class LoadedModel {
   std::string file_type() const;
 
  private:
-  std::filesystem::path path_;
+  LoadMode load_mode_;
   CacheTypes cache_types_;
   Model model_;
   Tokenizer tokenizer_;

@@ -14,7 +14,9 @@ CpuRunner::CpuRunner(const ops::Program& program, const CpuSettings& settings, i
 void CpuRunner::load(int pages, int states) {
   capacity_.pages = pages;
   capacity_.states = needs().state > 0 ? states : 0;
-  backend_.load(capacity_.pages, capacity_.states);
+  // Weights that were copied or locked are resident already.
+  const bool fits = needs().weights + needs().scratch <= available_memory() + resident_memory();
+  backend_.load(capacity_.pages, capacity_.states, !fits);
 }
 
 void CpuRunner::copy_page(PageId from, PageId to) { std::ranges::copy(backend_.page(from), backend_.page(to).begin()); }

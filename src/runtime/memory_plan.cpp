@@ -20,7 +20,9 @@ MemoryPlan plan_memory(const MemoryRequest& request) {
   MemoryPlan plan = {.state_bytes = needs.state * request.states};
   const size_t fixed = needs.weights + needs.scratch + request.other + plan.state_bytes;
   // A quarter of what is left stays with the agents, their compilers and the page cache.
-  const size_t room = minus(request.available, fixed) / 4 * 3;
+  const size_t spare = minus(request.available, fixed) / 4 * 3;
+  // Experts can be paged in. When they fill the memory, a usable context is worth an eighth of their place.
+  const size_t room = std::max(spare, std::min(needs.experts, minus(request.available, fixed - needs.experts)) / 8);
 
   const size_t pool_room = request.cache_ram ? minus(room, *request.cache_ram) : room / 3 * 2;
   const size_t fitting_tokens = pool_room / std::max<size_t>(needs.page, 1) * kPageTokens;

@@ -28,7 +28,8 @@ struct MemoryPlan {
 };
 
 // Sizes what the request leaves open so that all of it fits in memory when full. The pool is then as long as the
-// trained context, or what fits, and host memory for the prefix cache takes up to 8 GiB of the rest.
+// trained context, or what fits, and host memory for the prefix cache takes up to 8 GiB of the rest. Only experts
+// may be left without room, since they can be paged in.
 MemoryPlan plan_memory(const MemoryRequest& request);
 
 }  // namespace brasa

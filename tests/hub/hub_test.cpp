@@ -69,7 +69,11 @@ TEST(HubModel, NoNameLeadsOutOfItsFolder) {
 std::string choose(const std::string& quantization, const std::vector<std::string>& paths) {
   Listing listing;
   for (const std::string& path : paths) listing[path] = {};
-  return choose_gguf(HubModel::parse("a/b:" + quantization), listing).value_or("checkpoint");
+  std::string chosen;
+  for (const std::string& part : choose_gguf(HubModel::parse("a/b:" + quantization), listing)) {
+    chosen += (chosen.empty() ? "" : " ") + part;
+  }
+  return chosen.empty() ? "checkpoint" : chosen;
 }
 
 TEST(Selection, MatchesWholeTagsInAnyCase) {
@@ -109,9 +113,11 @@ TEST(Selection, TakesTheCheckpointWhenNoGgufFits) {
   EXPECT_EQ(choose("Q4_K_M", paths), "checkpoint");
 }
 
-TEST(Selection, RefusesASplitFileBeforeDownloadingIt) {
-  EXPECT_THAT([] { choose("Q8_0", {"m-Q8_0-00001-of-00002.gguf", "m-Q8_0-00002-of-00002.gguf"}); },
-              ThrowsMessage<Error>(HasSubstr("split GGUF")));
+TEST(Selection, TakesEveryPartOfASplitFile) {
+  EXPECT_EQ(choose("Q8_0", {"Q8_0/m-00001-of-00002.gguf", "Q8_0/m-00002-of-00002.gguf", "Q2_K/m-00001-of-00002.gguf"}),
+            "Q8_0/m-00001-of-00002.gguf Q8_0/m-00002-of-00002.gguf");
+  EXPECT_THAT([] { choose("Q8_0", {"m-Q8_0-00001-of-00003.gguf", "m-Q8_0-00003-of-00003.gguf"}); },
+              ThrowsMessage<Error>(HasSubstr("lacks m-Q8_0-00002-of-00003.gguf")));
   EXPECT_EQ(choose("Q8_0", {"m-Q8_0-00001-of-00001.gguf"}), "m-Q8_0-00001-of-00001.gguf");
 }
 

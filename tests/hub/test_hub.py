@@ -138,6 +138,21 @@ def test_fetches_one_gguf(hub, client):
     assert client.fetch(f"https://huggingface.co/{REPOSITORY}:q8_0").read_bytes() == b"8"
 
 
+def test_fetches_every_part_of_a_split_file_and_again_one_that_was_lost(hub, client):
+    parts = {f"UD-IQ2_XXS/model-UD-IQ2_XXS-0000{number}-of-00003.gguf": WEIGHTS[:number] for number in (1, 2, 3)}
+    hub.files |= parts
+    first = client.fetch(f"{REPOSITORY}:UD-IQ2_XXS")
+    snapshot, names = first.parent.parent, list(parts)
+    assert first == snapshot / names[0]
+    assert {name: (snapshot / name).read_bytes() for name in contents(snapshot)} == parts
+    assert client.fetch(REPOSITORY, "--file", names[1], HF_HUB_OFFLINE=1) == first
+
+    (snapshot / names[2]).resolve().unlink()
+    assert "not in the cache" in client.error(f"{REPOSITORY}:IQ2_XXS", HF_HUB_OFFLINE=1)
+    assert client.fetch(f"{REPOSITORY}:IQ2_XXS") == first
+    assert [Path(request.path).name for request in hub.downloads()] == [Path(name).name for name in [*names, names[2]]]
+
+
 def test_fetches_a_file_whose_name_needs_escaping(hub, client):
     name = "ü 100%/a#b?c+d.gguf"
     hub.files[name] = b"odd"

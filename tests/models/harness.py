@@ -11,6 +11,7 @@ import numpy as np
 from models.tiny import GOLDENS, TOKENS, VOCABULARY_SIZE, Floats, golden_logits
 
 ALL_GOLDENS = sorted(folder.name for folder in GOLDENS.iterdir())
+EXPERT_GOLDENS = ["minimax-m2", "qwen35moe", "qwen3moe"]
 # The logits have a deviation of about 1, and float32 rounding moves them by a few 1e-6 in each layer.
 TOLERANCE = 1e-4
 
@@ -62,9 +63,9 @@ class Gguf:
         self.tensors = {tensor.name: tensor.data for tensor in reader.tensors}
         self.tensor_types = {tensor.name: tensor.tensor_type for tensor in reader.tensors}
 
-    def save(self, path: Path) -> Path:
-        """Stores each value in the type that gguf gives its Python type."""
-        writer = gguf.GGUFWriter(path, self.metadata["general.architecture"])
+    def save(self, path: Path, **split: Any) -> Path:
+        """Stores each value in the type that gguf gives its Python type. `split` holds GGUFWriter's options."""
+        writer = gguf.GGUFWriter(path, self.metadata["general.architecture"], **split)
         for key, value in self.metadata.items():
             if key != "general.architecture":
                 writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))

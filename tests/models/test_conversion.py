@@ -80,6 +80,66 @@ def test_half_precision_converts_exactly(driver, tmp_path, dtype):
     assert driver.convert(folder).read_bytes() == expected
 
 
+def float8_values():
+    """By code, from the definition of E4M3: a sign, an exponent with a bias of 7, and three bits of fraction."""
+    exponent, fraction = np.divmod(np.arange(128), 8)
+    magnitudes = np.where(exponent == 0, fraction / 8 * 2.0**-6, (1 + fraction / 8) * 2.0 ** (exponent - 7))
+    assert (magnitudes[1], magnitudes[126]) == (2**-9, 448)
+    return np.concatenate([magnitudes, -magnitudes]).astype(np.float32)
+
+
+def write_fp8_checkpoint(golden, folder, changes=None):
+    """With blocks that do not divide the matrices. Returns the weights that it stands for."""
+    write_checkpoint(golden, folder)
+    update_json(folder / "config.json", {"quantization_config": {"quant_method": "fp8", "weight_block_size": [24, 40]}})
+    generator = np.random.default_rng(1)
+    stored, meant = make_weights(golden), make_weights(golden)
+    for name in [name for name in meant if ".experts." in name or "_proj." in name and "self_attn" in name]:
+        *stack, rows, columns = shape = meant[name].shape
+        stored[name] = (generator.integers(0, 127, shape) + 128 * generator.integers(0, 2, shape)).astype(np.uint8)
+        scales = generator.uniform(1, 2, [*stack, -(-rows // 24), -(-columns // 40)]).astype(np.float32)
+        stored[name + "_scale_inv"] = scales
+        meant[name] = float8_values()[stored[name]] * scales.repeat(24, -2).repeat(40, -1)[..., :rows, :columns]
+    save_file(update(stored, changes or {}), folder / "model.safetensors")
+    header, data = read_safetensors(folder / "model.safetensors")
+    update(header, {name: {"dtype": "F8_E4M3"} for name, entry in header.items() if entry["dtype"] == "U8"})
+    write_safetensors(folder / "model.safetensors", header, data)
+    return meant
+
+
+@pytest.mark.parametrize("golden", ["minimax-m2", "qwen35moe"])
+def test_fp8_with_block_scales_converts_exactly(driver, tmp_path, golden):
+    meant = write_fp8_checkpoint(golden, tmp_path / golden)
+    actual = driver.convert(tmp_path / golden).read_bytes()
+    save_file(meant, write_checkpoint(golden, tmp_path / golden) / "model.safetensors")
+    assert driver.convert(tmp_path / golden).read_bytes() == actual
+
+
+@pytest.mark.parametrize(
+    ("scales", "cause"), [(None, "is missing"), (np.ones((1, 1), np.float32), "must hold a scale")]
+)
+def test_fp8_without_its_scales_is_refused(driver, tmp_path, scales, cause):
+    name = "model.layers.0.self_attn.q_proj.weight_scale_inv"
+    write_fp8_checkpoint("minimax-m2", tmp_path / "model", {name: scales})
+    assert f"{name} {cause}" in refusal(driver, tmp_path / "model")
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"norm_topk_prob": False}, "norm_topk_prob is false"),
+        ({"mlp_only_layers": [0]}, "every layer has experts"),
+        ({"decoder_sparse_step": 2}, "decoder_sparse_step is 2"),
+        ({"num_experts": None}, "num_experts is missing"),
+        ({"num_experts_per_tok": 7}, "num_experts_per_tok is 7"),
+    ],
+)
+def test_experts_that_gguf_cannot_describe_are_refused(driver, tmp_path, changes, cause):
+    config = write_checkpoint("qwen3moe", tmp_path) / "config.json"
+    update_json(config, changes)
+    assert cause in driver.refusal("check", config)
+
+
 def test_the_mtp_head_is_kept_and_the_vision_tower_is_not(converted):
     file, weights = Gguf(converted("qwen35")), make_weights("qwen35")
     assert (file.metadata["qwen35.block_count"], file.metadata["qwen35.nextn_predict_layers"]) == (5, 1)
@@ -228,7 +288,8 @@ def test_a_lora_adapter_is_refused(driver, folder):
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [
-        ({"dtype": "F8_E4M3"}, "model.norm.weight: its type is F8_E4M3"),
+        ({"dtype": "I32"}, "model.norm.weight: its type is I32"),
+        ({"dtype": "F8_E4M3", "shape": [256]}, "model.norm.weight is F8_E4M3, but quantization_config is missing"),
         ({"dtype": None}, "no dtype"),
         ({"shape": [65]}, "its shape does not match its 256 bytes"),
         ({"shape": [2**62 + 64]}, "its shape does not match"),
@@ -244,6 +305,10 @@ def test_a_bad_tensor_entry_is_refused(driver, folder, entry, cause):
     assert cause in refusal(driver, folder)
 
 
+EXPERT = "model.layers.1.mlp.experts.{}.up_proj.weight"
+STACK = "model.language_model.layers.0.mlp.experts.gate_up_proj"
+
+
 @pytest.mark.parametrize(
     ("golden", "changes", "cause"),
     [
@@ -253,6 +318,12 @@ def test_a_bad_tensor_entry_is_refused(driver, folder, entry, cause):
         ("qwen2", {"model.norm.weight": np.full(64, np.nan, np.float32)}, "output_norm.weight"),
         ("llama", {"model.layers.0.self_attn.q_proj.weight": np.ones((3, 64), np.float32)}, "attn_q.weight has shape"),
         ("qwen35", {"mtp.fc.weight": None}, "blk.4.nextn.eh_proj.weight is missing"),
+        ("qwen3moe", {EXPERT.format(0): None}, "layers.1.mlp.experts.0.up_proj.weight is missing"),
+        ("qwen3moe", {EXPERT.format(5): None}, "layers.1.mlp.experts.5.up_proj.weight is missing"),
+        ("qwen3moe", {EXPERT.format(6): np.ones((40, 64), np.float32)}, f"{EXPERT.format(6)} is unknown"),
+        ("qwen3moe", {EXPERT.format(2): np.ones((64, 40), np.float32)}, f"{EXPERT.format(2)} differs in shape"),
+        ("qwen35moe", {STACK: np.ones((5, 63, 64), np.float32)}, f"{STACK} is not a stack of matrices with two halves"),
+        ("qwen35moe", {STACK: np.ones((4, 64, 64), np.float32)}, "blk.0.ffn_gate_exps.weight has shape [64, 32, 4]"),
     ],
 )
 def test_bad_weights_are_refused(driver, tmp_path, golden, changes, cause):
@@ -279,7 +350,7 @@ def places(value):
 
 
 @pytest.mark.parametrize("file", ["config.json", "tokenizer.json", "tokenizer_config.json"])
-@pytest.mark.parametrize("golden", ["llama", "qwen35"])
+@pytest.mark.parametrize("golden", ["llama", "qwen35moe"])
 def test_any_json_gives_a_model_that_loads_or_is_refused(driver, tmp_path, golden, file):
     generator = random.Random(1)
     folder = write_checkpoint(golden, tmp_path / golden)

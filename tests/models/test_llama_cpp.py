@@ -23,6 +23,7 @@ LLAMA_CPP = Path(os.environ.get("LLAMA_CPP", ""))
 pytestmark = pytest.mark.skipif(not os.environ.get("LLAMA_CPP"), reason="LLAMA_CPP names no checkout of llama.cpp")
 
 PRE_TOKENIZERS = {"llama": "llama-bpe", "qwen2": "qwen2", "qwen3": "qwen2", "qwen35": "qwen35", "qwen35_text": "qwen35"}
+PRE_TOKENIZERS |= {"qwen3moe": "qwen2", "qwen35moe": "qwen35", "minimax-m2": "minimax-m2"}
 
 # The converter knows tokenizers by a hash, so it has to be told what a tiny one is. Nothing else about it changes.
 RUN_CONVERTER = """

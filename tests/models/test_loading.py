@@ -41,6 +41,13 @@ def test_the_program_holds_each_weight_of_the_main_pass_once(driver, converted, 
     [
         ("llama", ["project3 cache attend add gated add", "project2 cache select* project1* attend* add* gated* add*"]),
         (
+            "minimax-m2",
+            [
+                "project3 normalize cache normalize attend add experts",
+                "project2 normalize cache select* project1* normalize* attend* add* experts*",
+            ],
+        ),
+        (
             "qwen35_text",
             [
                 "project4 delta add gated add",
@@ -55,7 +62,7 @@ def test_the_last_layer_computes_only_the_outputs(driver, converted, golden, lay
 
 
 BAD_METADATA = [
-    ("llama", {"general.architecture": "gemma3"}, "family gemma3 is not supported; these are: llama, qwen2"),
+    ("llama", {"general.architecture": "gemma3"}, "family gemma3 is not supported; these are: llama, minimax-m2"),
     ("llama", {"general.type": "adapter"}, "general.type is adapter"),
     ("llama", {"tokenizer.ggml.model": "llama"}, "SentencePiece"),
     ("llama", {"tokenizer.ggml.tokens": ["a", "b"]}, "the vocabulary has 2 tokens, but token_embd.weight has 320 rows"),
@@ -82,6 +89,12 @@ BAD_METADATA = [
     ("qwen35", {"qwen35.attention.recurrent_layers": [True]}, "recurrent_layers must have a value for each block"),
     ("qwen35", {"qwen35.ssm.group_count": 4}, "ssm.group_count is 4, which does not divide the 6"),
     ("qwen35", {"qwen35.ssm.inner_size": 96}, "qwen35.ssm.inner_size must be 192"),
+    ("qwen3moe", {"qwen3moe.expert_count": None}, "qwen3moe.expert_count is missing"),
+    ("qwen3moe", {"qwen3moe.expert_count": 5}, "blk.0.ffn_gate_inp.weight has shape [64, 6]"),
+    ("qwen3moe", {"qwen3moe.expert_used_count": 7}, "expert_used_count is 7, but must be from 1 to 6"),
+    ("qwen3moe", {"qwen3moe.expert_feed_forward_length": 48}, "blk.0.ffn_gate_exps.weight has shape [64, 40, 6]"),
+    ("qwen3moe", {"qwen3moe.expert_group_count": 2}, "routing by groups is not supported"),
+    ("minimax-m2", {"minimax-m2.expert_gating_func": 3}, "minimax-m2.expert_gating_func is 3"),
 ]
 
 
@@ -109,7 +122,7 @@ def test_a_tensor_of_zeros_that_does_not_belong_is_refused(driver, converted, tm
     assert cause in driver.refusal("describe", file.save(tmp_path / "bad.gguf"))
 
 
-@pytest.mark.parametrize("golden", ["qwen3", "qwen35"])
+@pytest.mark.parametrize("golden", ["qwen3", "qwen35", "qwen35moe", "minimax-m2"])
 def test_every_tensor_is_checked(driver, converted, tmp_path, golden):
     file = Gguf(converted(golden))
     tensors = file.tensors
@@ -121,7 +134,7 @@ def test_every_tensor_is_checked(driver, converted, tmp_path, golden):
         assert f"{name} is missing" in driver.refusal("describe", file.save(tmp_path / "missing.gguf"))
 
 
-@pytest.mark.parametrize("golden", ["qwen2", "qwen35_text"])
+@pytest.mark.parametrize("golden", ["qwen2", "qwen35_text", "minimax-m2"])
 def test_any_hyperparameters_run_or_are_refused(driver, converted, tmp_path, golden):
     generator = random.Random(1)
     file = Gguf(converted(golden))

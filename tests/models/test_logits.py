@@ -3,7 +3,7 @@
 import gguf
 import numpy as np
 import pytest
-from models.harness import ALL_GOLDENS, TOLERANCE, Gguf, update_json
+from models.harness import ALL_GOLDENS, EXPERT_GOLDENS, TOLERANCE, Gguf, update_json
 from models.tiny import golden_logits, write_checkpoint
 
 
@@ -85,6 +85,12 @@ MISTAKES = {
     "a tenth more decay": (["qwen35"], tensors("ssm_a", lambda rate: 1.1 * rate)),
     "no decay bias": (["qwen35"], tensors("ssm_dt", np.zeros_like)),
     "newest tap first": (["qwen35"], tensors("ssm_conv1d", np.fliplr)),
+    "one expert fewer": (["minimax-m2", "qwen3moe"], setting("expert_used_count", 2)),
+    "softmax routing": (["minimax-m2"], setting("expert_gating_func", 1)),
+    "sigmoid routing": (["qwen3moe", "qwen35moe"], setting("expert_gating_func", 2)),
+    "no selection bias": (["minimax-m2"], tensors("exp_probs_b", np.zeros_like)),
+    "an even gate for the shared expert": (["qwen35moe"], tensors("ffn_gate_inp_shexp", np.zeros_like)),
+    "experts in another order": (EXPERT_GOLDENS, tensors("ffn_up_exps", np.flipud)),
 }
 
 
@@ -114,6 +120,38 @@ def test_fused_qkv_gives_the_same_logits(driver, tmp_path, golden, recipe):
     assert file.tensor_types["blk.1.ffn_up.weight"] == gguf.GGMLQuantizationType[recipe]
     fuse_qkv(file)
     assert np.array_equal(driver.logits(file.save(tmp_path / "fused.gguf")), driver.logits(separate))
+
+
+def fuse_experts(file):
+    for gate in [name for name in file.tensors if ".ffn_gate_exps." in name]:
+        halves = [file.tensors.pop(gate), file.tensors.pop(gate.replace("gate", "up"))]
+        file.tensors[gate.replace("gate", "gate_up")] = np.concatenate(halves, axis=1)
+
+
+@pytest.mark.parametrize("engine", [["reference"], ["cpu", 33, 0]])
+@pytest.mark.parametrize("golden", EXPERT_GOLDENS)
+def test_experts_with_gate_and_up_in_one_tensor(driver, converted, tmp_path, golden, engine):
+    file = Gguf(converted(golden))
+    fuse_experts(file)
+    assert driver.error(file.save(tmp_path / "fused.gguf"), golden, *engine) < TOLERANCE
+
+
+@pytest.mark.parametrize("engine", [["reference"], ["cpu", 33, 0]])
+@pytest.mark.parametrize(
+    ("golden", "fuse"), [("llama", None), ("qwen2", fuse_qkv), ("qwen35moe", None), ("qwen3moe", fuse_experts)]
+)
+def test_the_scales_of_nvfp4_files_multiply_their_matrices(driver, converted, tmp_path, golden, fuse, engine):
+    file = Gguf(converted(golden))
+    if fuse:
+        fuse(file)
+    generator = np.random.default_rng(1)
+    for name, matrix in list(file.tensors.items()):
+        if matrix.ndim > 1 and not any(role in name for role in ("token_embd", "ffn_gate_inp", "ssm_conv1d")):
+            scales = generator.uniform(0.25, 4, matrix.shape[:-2]).astype(np.float32)
+            file.tensors[name] = matrix / scales[..., None, None]
+            for suffix in (".scale", ".input_scale"):
+                file.tensors[name.replace(".weight", suffix)] = scales.reshape(-1)
+    assert driver.error(file.save(tmp_path / "scaled.gguf"), golden, *engine) < TOLERANCE
 
 
 def test_output_bias_is_added(driver, converted, tmp_path):

@@ -44,6 +44,15 @@ TEST(MemoryPlan, ALargeMachineGetsTheTrainedContextAndASmallOneAUsablePool) {
   EXPECT_EQ(small.cache_ram, 0);
 }
 
+TEST(MemoryPlan, ExpertsThatDoNotFitKeepMostOfTheMemoryAndLeaveAUsablePool) {
+  MemoryRequest request = request_with(24 * kGiB);
+  request.needs.experts = 58 * kGiB;
+  request.needs.weights += request.needs.experts;
+  const MemoryPlan plan = plan_memory(request);
+  EXPECT_GT(plan.context, 32768);
+  EXPECT_LT(plan.when_full - request.needs.experts, 12 * kGiB);
+}
+
 TEST(MemoryPlan, WhatIsSetIsObeyedButNoRequestOutgrowsTheTrainedContext) {
   MemoryRequest request = request_with(8 * kGiB);
   request.pool_tokens = 1'000'000;

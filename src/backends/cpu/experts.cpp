@@ -17,6 +17,11 @@ constexpr int kGroupTokens = 192;
 constexpr int kTaskTokens = 4;
 constexpr int kTaskSlots = 32;
 
+void prefetch(std::span<const std::byte> bytes) {
+  constexpr size_t kCacheLine = 64;
+  for (size_t at = 0; at < bytes.size(); at += kCacheLine) __builtin_prefetch(&bytes[at]);
+}
+
 // In lanes, so that the compiler may use vectors.
 float dot(std::span<const float> a, const float* b) {
   constexpr size_t kLanes = 16;
@@ -87,7 +92,8 @@ void Experts::run(const Layer& layer, Buffer residual, int tokens) {
   encode_input(layer, residual, tokens);
   route(layer, tokens);
   group_tokens(layer, tokens);
-  if (paged_) page_in();
+  // Where most experts are needed, the system's own read-ahead is faster.
+  if (paged_ && groups_.size() <= std::max(layer.experts_per_token(), layer.routed / 4)) page_in();
   project_up(layer, tokens);
   encode_hidden(layer, tokens * layer.experts_per_token());
   project_down(layer, residual);
@@ -212,15 +218,22 @@ void Experts::project_down(const Layer& layer, Buffer residual) {
   const int strips = layer.experts.front().down.strips();
   const int tasks = std::min(strips, kTasksPerThread * workspace_.pool().threads());
   workspace_.pool().run(tasks, [&](int task, int thread) {
-    for (const Group& group : groups_) {
-      const auto [first_slot, count] = group.slots;
-      const Matrix& down = group.expert->down;
+    const int end = (task + 1) * strips / tasks;
+    for (auto group = groups_.begin(); group != groups_.end(); ++group) {
+      const auto [first_slot, count] = group->slots;
+      const std::span<const int> rows = std::span(slot_tokens_).subspan(first_slot, count);
+      const Matrix& down = group->expert->down;
       const std::byte* hidden = encoded_hidden_.chunks(down.encoding(), first_slot);
-      for (int strip = task * strips / tasks; strip < (task + 1) * strips / tasks; ++strip) {
+      for (int strip = task * strips / tasks; strip < end; ++strip) {
+        // A strip is too short a task to wait for what the processor cannot foresee.
+        const Buffer columns = residual.from(0, strip * kStripRows);
+        for (const int row : rows) prefetch(std::as_bytes(std::span(columns[row], down.rows_in(strip))));
+        if (strip + 1 == end && group + 1 != groups_.end()) {
+          prefetch(encoded_hidden_.bytes(group[1].expert->down.encoding(), group[1].slots));
+        }
         down.multiply(strip, hidden, count, sums_[0][thread]);
-        workspace_.kernels().scatter_sums(sums_[0][thread], std::span(slot_tokens_).subspan(first_slot, count),
-                                          &slot_weights_[first_slot], down.rows_in(strip),
-                                          residual.from(0, strip * kStripRows));
+        workspace_.kernels().scatter_sums(sums_[0][thread], rows, &slot_weights_[first_slot], down.rows_in(strip),
+                                          columns);
       }
     }
   });

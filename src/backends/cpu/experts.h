@@ -39,7 +39,7 @@ class Experts {
   Layer prepare(const ops::Experts& op);
   // Once, after the last prepare.
   void reserve_scratch();
-  // For experts that are not all in memory: asks the disk for each layer's as soon as they are chosen. Page faults
+  // For experts that are not all in memory: when a layer chooses few, asks the disk for them all at once. Page faults
   // would read them a few pages at a time.
   void page_on_demand() { paged_ = true; }
 

@@ -58,6 +58,9 @@ class EncodedRows {
               std::span<const int> rows, int first_row) const;
 
   std::byte* chunks(const Encoding* encoding, int first_row = 0) const;
+  std::span<const std::byte> bytes(const Encoding* encoding, Range range) const {
+    return {chunks(encoding, range.first), chunks(encoding, range.first + range.count)};
+  }
 
  private:
   struct Store {
