@@ -16,7 +16,8 @@ class QuantizeCommand final : public Command {
     return "Usage: brasa quantize SOURCE OUTPUT.gguf TYPE\n"
            "       brasa quantize -hf REPO OUTPUT.gguf TYPE\n\n"
            "Writes a safetensors checkpoint folder, or a GGUF file, as a GGUF file that llama.cpp loads too.\n"
-           "TYPE is F32, F16, BF16, Q8_0, Q6_K, Q5_K_M, Q5_K_S, Q5_1, Q5_0, Q4_K_M, Q4_K_S or Q4_0.\n";
+           "TYPE is F32, F16, BF16, Q8_0, Q6_K, Q5_K_M, Q5_K_S, Q5_1, Q5_0, Q4_K_M, Q4_K_S, Q4_0, IQ4_NL,\n"
+           "IQ4_XS, MXFP4, MXFP4_MOE (only the experts; the rest is Q8_0), Q3_K_L, Q3_K_M or Q3_K_S.\n";
   }
 
   std::vector<FlagGroup> flags() override { return {source_.flags(), {"Computing", {compute_.threads_flag()}}}; }

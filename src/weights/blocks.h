@@ -148,6 +148,7 @@ struct BlockQ3_K {
       grids[group] = {.scale = static_cast<float>(scale) * (group_scale - 32)};
     }
   }
+  void quantize(const float* values);
 };
 
 // The eight grids of a Q4_K or Q5_K block: value = scale * group_scale * code - min * group_min.

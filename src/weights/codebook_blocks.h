@@ -45,7 +45,8 @@ inline Grid odd_grid(Half scale, int group_scale, float fraction) {
 // NOLINTBEGIN(readability-identifier-naming): the formats keep their GGUF names
 
 struct BlockIQ4_NL {
-  static constexpr Coding kCoding = {.weights = 32, .group_weights = 32, .lowest = -127, .highest = 113};
+  static constexpr Coding kCoding = {
+      .weights = 32, .group_weights = 32, .lowest = -127, .highest = 113, .levels = kIq4Levels};
 
   Half scale;
   uint8_t nibbles[16];
@@ -54,10 +55,12 @@ struct BlockIQ4_NL {
     block_bits::unpack_levels<16>(kIq4Levels, nibbles, codes);
     grids[0] = {.scale = static_cast<float>(scale)};
   }
+  void quantize(const float* values);
 };
 
 struct BlockIQ4_XS {
-  static constexpr Coding kCoding = {.weights = 256, .group_weights = 32, .lowest = -127, .highest = 113};
+  static constexpr Coding kCoding = {
+      .weights = 256, .group_weights = 32, .lowest = -127, .highest = 113, .levels = kIq4Levels};
 
   Half scale;
   uint16_t scale_top_bits;   // of group scale + 32, two for each group
@@ -71,10 +74,13 @@ struct BlockIQ4_XS {
       grids[group] = {.scale = static_cast<float>(scale) * (group_scale - 32)};
     }
   }
+  void quantize(const float* values);
 };
 
 struct BlockMXFP4 {
-  static constexpr Coding kCoding = {.weights = 32, .group_weights = 32, .lowest = -12, .highest = 12};
+  static constexpr int8_t kAscendingLevels[] = {-12, -8, -6, -4, -3, -2, -1, 0, 1, 2, 3, 4, 6, 8, 12};
+  static constexpr Coding kCoding = {
+      .weights = 32, .group_weights = 32, .lowest = -12, .highest = 12, .levels = kAscendingLevels};
 
   uint8_t exponent;  // of the scale, plus 128
   uint8_t nibbles[16];
@@ -83,6 +89,7 @@ struct BlockMXFP4 {
     block_bits::unpack_levels<16>(kFp4Levels, nibbles, codes);
     grids[0] = {.scale = std::ldexp(1.0F, exponent - 128)};
   }
+  void quantize(const float* values);
 };
 
 struct BlockNVFP4 {

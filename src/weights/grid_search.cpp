@@ -20,6 +20,7 @@ constexpr int kMaxGroupWeights = 32;
 constexpr int kMaxGroups = 16;
 constexpr int kTrials = 32;
 using PerTrial = std::array<float, kTrials>;
+using PerWeight = std::array<float, kMaxGroupWeights>;
 
 // How far beyond the last code a group's extreme value may lie, in steps of the grid.
 constexpr float kOvershoot = 0.75F;
@@ -36,6 +37,28 @@ float clamp(float value, float low, float high) { return std::min(std::max(value
 float nearest(float value, float low, float high) {
   constexpr float kDropsFraction = 0x1.8p23F;
   return clamp(value, low, high) + kDropsFraction - kDropsFraction;
+}
+
+// Replaces each number with the nearest code.
+template <size_t kCount>
+[[gnu::always_inline]] inline void round_to_codes(const Coding& coding, std::array<float, kCount>& numbers) {
+  if (coding.levels.empty()) {
+    for (float& number : numbers) number = nearest(number, coding.lowest, coding.highest);
+    return;
+  }
+  const auto exact = numbers;
+  numbers.fill(coding.lowest);
+  for (size_t above = 1; above < coding.levels.size(); ++above) {
+    const float level = coding.levels[above];
+    const float boundary = (coding.levels[above - 1] + level) / 2;
+    for (size_t i = 0; i < kCount; ++i) numbers[i] = exact[i] > boundary ? level : numbers[i];
+  }
+}
+
+// kOvershoot in codes, whose steps are longer where there are levels.
+float overshoot(const Coding& coding) {
+  return coding.levels.empty() ? kOvershoot
+                               : kOvershoot * (coding.highest - coding.lowest) / (coding.levels.size() - 1);
 }
 
 float inverse(float value) { return value == 0 ? 0 : 1 / value; }
@@ -55,7 +78,7 @@ Half unit_for(float value, int limit) {
 // Weights that share a grid.
 struct Group {
   Coding coding;
-  float values[kMaxGroupWeights];
+  PerWeight values;
   float min;
   float max;
 
@@ -88,16 +111,18 @@ struct Sums {
 };
 
 BRASA_VECTOR_CLONES Sums try_grids(const Group& group, const Trials& trials) {
-  const float lowest = group.coding.lowest;
-  const float highest = group.coding.highest;
   PerTrial per_scale;
   for (int trial = 0; trial < kTrials; ++trial) per_scale[trial] = inverse(trials.scale[trial]);
   Sums sums = {};
   for (int i = 0; i < group.coding.group_weights; ++i) {
+    PerTrial codes;
     for (int trial = 0; trial < kTrials; ++trial) {
-      const float value = group.values[i] - trials.offset[trial];
-      const float code = nearest(value * per_scale[trial], lowest, highest);
-      const float error = value - code * trials.scale[trial];
+      codes[trial] = (group.values[i] - trials.offset[trial]) * per_scale[trial];
+    }
+    round_to_codes(group.coding, codes);
+    for (int trial = 0; trial < kTrials; ++trial) {
+      const float code = codes[trial];
+      const float error = group.values[i] - trials.offset[trial] - code * trials.scale[trial];
       sums.error[trial] += error;
       sums.code[trial] += code;
       sums.error_squared[trial] += error * error;
@@ -106,6 +131,14 @@ BRASA_VECTOR_CLONES Sums try_grids(const Group& group, const Trials& trials) {
     }
   }
   return sums;
+}
+
+BRASA_VECTOR_CLONES PerWeight codes_on(const Group& group, Grid grid) {
+  const float per_scale = inverse(grid.scale);
+  PerWeight codes;
+  for (int i = 0; i < kMaxGroupWeights; ++i) codes[i] = (group.values[i] - grid.offset) * per_scale;
+  round_to_codes(group.coding, codes);
+  return codes;
 }
 
 int best_trial(const Sums& sums) { return std::ranges::min_element(sums.error_squared) - sums.error_squared.begin(); }
@@ -117,11 +150,10 @@ class Encoder {
   explicit Encoder(int8_t* codes) : codes_(codes) {}
 
   void encode(const Group& group, Grid grid) {
-    const float per_scale = inverse(grid.scale);
-    const Coding coding = group.coding;
-    for (int i = 0; i < coding.group_weights; ++i) {
+    const PerWeight codes = codes_on(group, grid);
+    for (int i = 0; i < group.coding.group_weights; ++i) {
       const float value = group.values[i];
-      const float code = nearest((value - grid.offset) * per_scale, coding.lowest, coding.highest);
+      const float code = codes[i];
       *codes_++ = static_cast<int8_t>(code);
       value_squared_ += value * value;
       value_times_decoded_ += value * (grid.scale * code + grid.offset);
@@ -148,12 +180,13 @@ void fit_scale(const Coding& coding, const float* values, Half& scale, int8_t* c
   const Group group = make_group(coding, values);
   // The extreme value goes anywhere from just beyond an end of the codes to an eighth of the way from there to zero.
   // Where the two ends mirror each other, one of them is enough.
+  const float beyond = overshoot(coding);
   const int trials_per_end = coding.lowest == -coding.highest ? kTrials : kTrials / 2;
-  const float spacing = (kOvershoot + coding.highest / 8.0F) / trials_per_end;
+  const float spacing = (beyond + coding.highest / 8.0F) / trials_per_end;
   Trials trials;
   for (int trial = 0; trial < kTrials; ++trial) {
-    const float code = trial < trials_per_end ? coding.lowest - kOvershoot + trial * spacing
-                                              : coding.highest + kOvershoot - (trial - trials_per_end) * spacing;
+    const float code = trial < trials_per_end ? coding.lowest - beyond + trial * spacing
+                                              : coding.highest + beyond - (trial - trials_per_end) * spacing;
     trials.scale[trial] = group.extreme() / code;
   }
   // Each trial is judged after a least-squares correction of its scale.
@@ -167,6 +200,29 @@ void fit_scale(const Coding& coding, const float* values, Half& scale, int8_t* c
   Encoder encoder(codes);
   encoder.encode(group, {.scale = static_cast<float>(scale)});
   encoder.undo_shrinking(scale);
+}
+
+int fit_power_of_two(const Coding& coding, const float* values, int8_t* codes) {
+  const Group group = make_group(coding, values);
+  // The finest grid that reaches the extreme value, or the one before it, which clips.
+  const int reaching = std::ilogb(std::max(std::abs(group.extreme()), kSmallestValue) / coding.highest) + 1;
+  float least_error = INFINITY;
+  int best = 0;
+  for (const int exponent : {reaching, reaching - 1}) {
+    const float scale = std::ldexp(1.0F, exponent);
+    const PerWeight rounded = codes_on(group, {.scale = scale});
+    float error = 0;
+    for (int i = 0; i < coding.weights; ++i) {
+      const float difference = group.values[i] - scale * rounded[i];
+      error += difference * difference;
+    }
+    if (error < least_error) {
+      least_error = error;
+      best = exponent;
+      for (int i = 0; i < coding.weights; ++i) codes[i] = static_cast<int8_t>(rounded[i]);
+    }
+  }
+  return best;
 }
 
 void fit_scale_and_offset(const Coding& coding, const float* values, Half& scale, Half& offset, int8_t* codes) {
@@ -217,7 +273,7 @@ void fit_group_scales(const Coding& coding, const float* values, int limit, Half
   for (int g = 0; g < coding.groups(); ++g) {
     const Group& group = groups[g];
     // Consecutive integers with either sign, from one that just clips the extreme value.
-    const float first = std::abs(group.extreme()) * inverse(unit) / (kOvershoot - coding.lowest);
+    const float first = std::abs(group.extreme()) * inverse(unit) / (overshoot(coding) - coding.lowest);
     PerTrial multiples;
     Trials trials;
     for (int trial = 0; trial < kTrials; ++trial) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 
 #include "base/half.h"
 
@@ -13,6 +14,7 @@ struct Coding {
   int group_weights;
   int lowest;
   int highest;
+  std::span<const int8_t> levels;  // ascending: the only codes that a quantizer may choose, if not empty
 
   constexpr int groups() const { return weights / group_weights; }
 };
@@ -33,6 +35,9 @@ inline Half to_half(float value) { return static_cast<Half>(std::clamp(value, -k
 
 // One group: value = scale * code.
 void fit_scale(const Coding& coding, const float* values, Half& scale, int8_t* codes);
+
+// One group: value = 2^exponent * code. Returns the exponent.
+int fit_power_of_two(const Coding& coding, const float* values, int8_t* codes);
 
 // One group: value = scale * code + offset.
 void fit_scale_and_offset(const Coding& coding, const float* values, Half& scale, Half& offset, int8_t* codes);

@@ -28,6 +28,13 @@ constexpr Recipe kRecipes[] = {
     {"Q4_K_M", 15, kQ4_K, kMedium},
     {"Q4_K_S", 14, kQ4_K, kSmall},
     {"Q4_0", 2, kQ4_0},
+    {"IQ4_NL", 25, kIQ4_NL, kLevels},
+    {"IQ4_XS", 30, kIQ4_XS, kLevels},
+    {"MXFP4_MOE", 38, kMXFP4, kExpertsOnly},
+    {"MXFP4", 38, kMXFP4},  // llama-quantize has no such recipe, and no other label for it
+    {"Q3_K_L", 13, kQ3_K, kThreeBitLarge},
+    {"Q3_K_M", 12, kQ3_K, kThreeBitMedium},
+    {"Q3_K_S", 11, kQ3_K},
 };
 // NOLINTEND(modernize-use-designated-initializers)
 
@@ -61,6 +68,8 @@ bool is_boosted(int64_t index, int64_t count) {
 WeightType fit_to_row(WeightType type, int64_t columns) {
   if (columns % format_of(type).block_weights == 0) return type;
   if (columns % 32 != 0) return kF16;
+  if (type == kQ3_K) return kQ4_0;
+  if (type == kIQ4_XS) return kIQ4_NL;
   if (type == kQ4_K) return kQ5_0;
   return type == kQ5_K ? kQ5_1 : kQ8_0;
 }
@@ -72,12 +81,12 @@ class Rules {
     const auto architecture = metadata.get<std::string>("general.architecture");
     layers_ = metadata.get<int32_t>(architecture + ".block_count");
     eight_experts_ = metadata.get<int32_t>(architecture + ".expert_count", 0) == 8;
-    if (layers_ == 80 && architecture == "llama") {
-      const auto heads = metadata.get<int32_t>("llama.attention.head_count");
-      size_70b_ = metadata.get<int32_t>("llama.attention.head_count_kv", heads) != heads;
-    } else {
-      size_70b_ = layers_ == 80 && architecture == "qwen2";
+    const bool llama_of_80 = layers_ == 80 && architecture == "llama";
+    if (llama_of_80 || recipe.mix == kLevels) {
+      const auto heads = metadata.get<int32_t>(architecture + ".attention.head_count");
+      group_ = heads / std::max(1, metadata.get<int32_t>(architecture + ".attention.head_count_kv", heads));
     }
+    size_70b_ = llama_of_80 ? group_ > 1 : layers_ == 80 && architecture == "qwen2";
     for (const Tensor& tensor : tensors) {
       if (tensor.name == "output.weight") output_name_ = "output.weight";
       if (yields_attention_values(tensor)) value_layers_.push_back(layer_of(tensor));
@@ -93,31 +102,61 @@ class Rules {
 
  private:
   WeightType preferred_type(const Tensor& tensor) const {
+    if (recipe_.mix == kExpertsOnly) return tensor.shape.size() > 2 && tensor.shape[2] > 1 ? recipe_.type : kQ8_0;
     if (tensor.name == output_name_) return recipe_.type == kQ8_0 ? kQ8_0 : kQ6_K;
     if (yields_attention_values(tensor)) return attention_value_type(layer_of(tensor));
-    if (has_part(tensor, "ffn_down")) return mixed_type(layer_of(tensor), layers_, layers_ / 8);
-    if (eight_experts_ && has_part(tensor, "attn_k.weight")) return kQ8_0;
-    if (eight_experts_ && has_part(tensor, "attn_output.weight") && recipe_.type == kQ4_K) return kQ5_K;
-    return recipe_.type;
+    if (has_part(tensor, "ffn_down")) return down_type(layer_of(tensor));
+    if (has_part(tensor, "attn_output.weight")) return attention_output_type();
+    return eight_experts_ && has_part(tensor, "attn_k.weight") ? kQ8_0 : recipe_.type;
   }
 
   // Attention is a small share of the weights of the largest models and of those with eight experts.
   WeightType attention_value_type(int layer) const {
     if (eight_experts_) return kQ8_0;
     const auto index = std::ranges::lower_bound(value_layers_, layer) - value_layers_.begin();
-    const WeightType type = mixed_type(index, std::ssize(value_layers_), 4);
-    return size_70b_ && type == kQ4_K ? kQ5_K : type;
+    const WeightType type = mixed_type({.boosted = is_boosted(index, std::ssize(value_layers_)),
+                                        .early = recipe_.mix == kLevels ? group_ >= 4 : index < 4,
+                                        .earliest = index < 2});
+    return size_70b_ && (type == kQ3_K || type == kQ4_K) ? kQ5_K : type;
   }
 
-  // For one of `count` tensors of a sensitive kind. The small mix favours the first `favoured` of them.
-  WeightType mixed_type(int64_t index, int64_t count, int64_t favoured) const {
-    if (recipe_.mix == kMedium && is_boosted(index, count)) return kQ6_K;
-    if (recipe_.mix == kSmall && index < favoured) return kQ5_K;
-    return recipe_.type;
+  WeightType down_type(int layer) const {
+    return mixed_type(
+        {.boosted = is_boosted(layer, layers_), .early = layer < layers_ / 8, .earliest = layer < layers_ / 16});
+  }
+
+  WeightType attention_output_type() const {
+    if (!eight_experts_) return mixed_type({});
+    const bool raised = recipe_.type == kQ4_K || recipe_.type == kQ3_K || recipe_.mix == kLevels;
+    return raised && recipe_.mix != kThreeBitLarge ? kQ5_K : recipe_.type;
+  }
+
+  // The mixes differ in which tensors of a sensitive kind they favour.
+  struct Favoured {
+    bool boosted;
+    bool early;
+    bool earliest;
+  };
+
+  WeightType mixed_type(Favoured favoured) const {
+    switch (recipe_.mix) {
+      case kMedium:
+        return favoured.boosted ? kQ6_K : recipe_.type;
+      case kSmall:
+      case kLevels:
+        return favoured.early ? kQ5_K : recipe_.type;
+      case kThreeBitMedium:
+        return favoured.earliest ? kQ5_K : kQ4_K;
+      case kThreeBitLarge:
+        return kQ5_K;
+      default:
+        return recipe_.type;
+    }
   }
 
   Recipe recipe_;
   int layers_ = 0;
+  int group_ = 1;  // query heads for each key-value head, where a rule asks
   bool eight_experts_ = false;
   bool size_70b_ = false;
   std::string_view output_name_ = "token_embd.weight";  // the matrix that yields the logits

@@ -17,6 +17,12 @@ namespace {
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
+std::vector<WeightFormat> written_formats() {
+  std::vector<WeightFormat> formats(weight_formats().begin(), weight_formats().end());
+  std::erase_if(formats, [](const WeightFormat& format) { return format.quantize == nullptr; });
+  return formats;
+}
+
 std::vector<float> round_trip(const WeightFormat& format, std::vector<float> values) {
   std::vector<std::byte> blocks(format.bytes(values.size()));
   format.quantize(values, blocks.data());
@@ -25,7 +31,7 @@ std::vector<float> round_trip(const WeightFormat& format, std::vector<float> val
 }
 
 TEST(Formats, KeepZerosAndVanishingValuesAtZero) {
-  for (const WeightFormat& format : weight_formats()) {
+  for (const WeightFormat& format : written_formats()) {
     for (const float value : {0.0F, -0.0F, FLT_TRUE_MIN, -FLT_MIN, 1e-20F}) {
       for (const float result : round_trip(format, std::vector(256, value))) {
         ASSERT_LE(std::abs(result), 2 * std::abs(value)) << format.name;
@@ -35,9 +41,11 @@ TEST(Formats, KeepZerosAndVanishingValuesAtZero) {
 }
 
 TEST(Formats, KeepConstantsAndLoneOutliers) {
-  for (const WeightFormat& format : weight_formats()) {
+  for (const WeightFormat& format : written_formats()) {
     for (const float value : {-3000.0F, -0.02F, 0.02F, 1.0F, 3000.0F}) {
-      const auto near_value = testing::FloatNear(value, std::abs(value) * 0.02F);
+      // MXFP4 has no scale between two powers of two, so it is only as exact as its one bit of mantissa.
+      const float tolerance = format.type == WeightType::kMXFP4 ? 0.2F : 0.02F;
+      const auto near_value = testing::FloatNear(value, std::abs(value) * tolerance);
       EXPECT_THAT(round_trip(format, std::vector(256, value)), testing::Each(near_value)) << format.name;
       std::vector lone(256, 0.0F);
       lone[77] = value;
@@ -47,7 +55,7 @@ TEST(Formats, KeepConstantsAndLoneOutliers) {
 }
 
 TEST(Formats, SaturateOnHugeValues) {
-  for (const WeightFormat& format : weight_formats()) {
+  for (const WeightFormat& format : written_formats()) {
     for (const float sign : {-1.0F, 1.0F}) {
       for (const float result : round_trip(format, std::vector(256, sign * FLT_MAX))) {
         ASSERT_TRUE(std::isfinite(result) && sign * result >= 65504) << format.name << " " << result;
@@ -64,7 +72,7 @@ TEST(Formats, FiniteValuesStayFinite) {
       const auto value = std::bit_cast<float>(word);
       values.push_back(std::isfinite(value) ? value : 0);
     }
-    for (const WeightFormat& format : weight_formats()) {
+    for (const WeightFormat& format : written_formats()) {
       RC_ASSERT(std::ranges::all_of(round_trip(format, values), [](float value) { return std::isfinite(value); }));
     }
   }));
@@ -73,6 +81,7 @@ TEST(Formats, FiniteValuesStayFinite) {
 TEST(Recipes, AreFoundInAnyCaseAndByAlias) {
   EXPECT_EQ(recipe_named("q4_k_s").name, "Q4_K_S");
   EXPECT_EQ(recipe_named("Q4_K").name, "Q4_K_M");
+  EXPECT_EQ(recipe_named("q3_k").name, "Q3_K_M");
   EXPECT_EQ(recipe_named("q5_K").name, "Q5_K_M");
   EXPECT_THAT([] { recipe_named("Q3"); }, ThrowsMessage<Error>(HasSubstr("\"Q3\"; choose one of F32, F16")));
 }

@@ -4,10 +4,12 @@ From tests/:  python -m weights.record_llama_cpp LLAMA_CPP/build/bin
 
 errors.txt   the root-mean-square error of ggml_quantize_chunk without an importance matrix, relative to the weights'
              own root mean square, with blocks decoded by the gguf package
+digests.txt  the SHA-256 of the floats that ggml decodes, for the formats that the gguf package cannot
 recipes.txt  the type that llama-quantize gives each tensor
 """
 
 import ctypes
+import hashlib
 import json
 import subprocess
 import sys
@@ -28,13 +30,24 @@ def ggml_error(ggml: ctypes.CDLL, matrix: samples.Floats, format_name: str) -> f
     return round(error, 6)
 
 
+def ggml_digest(ggml: ctypes.CDLL, format_name: str, block_weights: int) -> str:
+    blocks = samples.newer_blocks()
+    values = np.zeros(len(blocks) * block_weights, np.float32)
+    ggml[f"dequantize_row_{format_name.lower()}"](blocks.ctypes, values.ctypes, ctypes.c_int64(len(values)))
+    return hashlib.sha256(values.tobytes()).hexdigest()
+
+
 def main(binaries: Path) -> None:
     goldens = Path(__file__).parent / "goldens"
     ggml = ctypes.CDLL(str(binaries / "libggml-base.so"))
     with (goldens / "errors.txt").open("w") as file:
-        for format_name in samples.BLOCK_FORMATS:
+        for format_name in samples.WRITTEN_FORMATS:
             errors = {name: ggml_error(ggml, matrix, format_name) for name, matrix in samples.weights().items()}
             print(format_name, json.dumps(errors), file=file)
+
+    with (goldens / "digests.txt").open("w") as file:
+        for format_name, (_, block_weights) in samples.NEWER_FORMATS.items():
+            print(format_name, json.dumps(ggml_digest(ggml, format_name, block_weights)), file=file)
 
     with tempfile.TemporaryDirectory() as folder, (goldens / "recipes.txt").open("w") as file:
         source, target = Path(folder, "source.gguf"), Path(folder, "target.gguf")

@@ -11,8 +11,13 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 Shapes = dict[str, tuple[int, ...]]
 
-BLOCK_FORMATS = ["Q8_0", "Q4_0", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
-RECIPES = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q5_1", "Q4_K_S", "Q4_K_M", "Q5_K_S", "Q5_K_M", "Q6_K"]
+WRITTEN_FORMATS = ["Q8_0", "Q4_0", "Q5_0", "Q5_1", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"]
+READ_FORMATS = ["Q4_1", "Q2_K", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "NVFP4", "TQ1_0",
+                "TQ2_0"]  # fmt: skip
+# The gguf package cannot dequantize these. Name: type id, and the weights in a block of a half and 16 bytes.
+NEWER_FORMATS = {"Q1_0": (41, 128), "Q2_0": (42, 64)}
+RECIPES = ["F32", "F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q5_1", "Q3_K_S", "Q3_K_M", "Q3_K_L", "Q4_K_S", "Q4_K_M",
+           "Q5_K_S", "Q5_K_M", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4_MOE"]  # fmt: skip
 
 # Name: architecture, layers, width, feed-forward width, and whether the embeddings are tied.
 MODELS = {
@@ -21,13 +26,14 @@ MODELS = {
     "odd_width": ("qwen2", 2, 256, 48, False),
     "hybrid": ("qwen35", 12, 256, 256, True),
     "eight_experts": ("qwen3moe", 9, 256, 256, False),
+    "many_experts": ("qwen3moe", 17, 256, 256, False),
     "seventy_billion": ("llama", 80, 256, 256, False),
 }
 
 
 def recipes_for(model: str) -> list[str]:
-    """llama-quantize has a fallback for rows that no block divides only in the K recipes."""
-    return [recipe for recipe in RECIPES if model != "odd_width" or "_K" in recipe]
+    """llama-quantize has a fallback for rows that no block divides only in the recipes with blocks of 256."""
+    return [recipe for recipe in RECIPES if model != "odd_width" or "_K" in recipe or recipe == "IQ4_XS"]
 
 
 def weights() -> dict[str, Floats]:
@@ -44,6 +50,13 @@ def weights() -> dict[str, Floats]:
     return {name: matrix.astype(np.float32) for name, matrix in matrices.items()}
 
 
+def newer_blocks() -> NDArray[np.uint8]:
+    """Random blocks of either of NEWER_FORMATS, whose scales are finite."""
+    blocks = np.random.RandomState(1).randint(0, 256, (512, 18), np.uint8)
+    blocks[:, 1] &= 0xBF
+    return blocks
+
+
 def relative_error(original: Floats, restored: Floats) -> float:
     return float(np.linalg.norm(restored.astype(np.float64) - original) / np.linalg.norm(original))
 
@@ -55,7 +68,7 @@ def finish(writer: gguf.GGUFWriter) -> None:
     writer.close()
 
 
-def layer_shapes(architecture: str, layer: int, width: int, inner: int) -> Shapes:
+def layer_shapes(architecture: str, layer: int, width: int, inner: int, experts: int) -> Shapes:
     matrix = (2, width)
     shapes: Shapes = {"attn_norm.weight": (width,)}
     if architecture == "qwen35" and layer % 4 != 3:
@@ -64,8 +77,8 @@ def layer_shapes(architecture: str, layer: int, width: int, inner: int) -> Shape
     else:
         shapes |= {f"attn_{name}.weight": matrix for name in ("q", "k", "v", "output")}
     if architecture == "qwen3moe":
-        shapes |= {"ffn_gate_inp.weight": (8, width), "ffn_gate_inp_shexp.weight": (1, width)}
-        return shapes | {"ffn_up_exps.weight": (8, *matrix), "ffn_down_exps.weight": (8, 2, inner)}
+        shapes |= {"ffn_gate_inp.weight": (experts, width), "ffn_gate_inp_shexp.weight": (1, width)}
+        return shapes | {"ffn_up_exps.weight": (experts, *matrix), "ffn_down_exps.weight": (experts, 2, inner)}
     return shapes | {"ffn_up.weight": matrix, "ffn_down.weight": (2, inner)}
 
 
@@ -74,9 +87,10 @@ def write_model(path: Path, name: str) -> None:
     architecture, layers, width, inner, tied = MODELS[name]
     writer = gguf.GGUFWriter(path, architecture)
     counts = {"block_count": layers, "context_length": 64, "embedding_length": width, "feed_forward_length": inner}
-    counts |= {"attention.head_count": 4, "attention.head_count_kv": 2}
+    experts, kv_heads = (16, 1) if name == "many_experts" else (8, 2)
+    counts |= {"attention.head_count": 4, "attention.head_count_kv": kv_heads}
     if architecture == "qwen3moe":
-        counts |= {"expert_count": 8, "expert_used_count": 2}
+        counts |= {"expert_count": experts, "expert_used_count": 2}
     if architecture == "qwen35":
         counts |= {f"ssm.{key}": 4 for key in ("conv_kernel", "inner_size", "state_size", "time_step_rank")}
         counts |= {"ssm.group_count": 2}
@@ -89,7 +103,7 @@ def write_model(path: Path, name: str) -> None:
     if not tied:
         shapes["output.weight"] = (2, width)
     for layer in sorted(range(layers), key=str):
-        for part, shape in layer_shapes(architecture, layer, width, inner).items():
+        for part, shape in layer_shapes(architecture, layer, width, inner, experts).items():
             shapes[f"blk.{layer}.{part}"] = shape
     for tensor, shape in shapes.items():
         writer.add_tensor(tensor, np.ones(shape, np.float32))

@@ -1,5 +1,6 @@
 """The weights layer against the gguf package, and against llama.cpp's results as record_llama_cpp.py recorded them."""
 
+import hashlib
 import json
 import subprocess
 from pathlib import Path
@@ -41,7 +42,7 @@ def write_tensors(path, tensors, raw_dtype=None):
     samples.finish(writer)
 
 
-@pytest.mark.parametrize("name", ["F32", "F16", "BF16", *samples.BLOCK_FORMATS])
+@pytest.mark.parametrize("name", ["F32", "F16", "BF16", *samples.WRITTEN_FORMATS, *samples.READ_FORMATS])
 def test_random_blocks_dequantize_bit_for_bit(run, source, name):
     kind = GGMLQuantizationType[name]
     blocks = np.random.RandomState(1).randint(0, 256, gguf.quant_shape_to_byte_shape((2, 64, 1024), kind), np.uint8)
@@ -54,6 +55,17 @@ def test_random_blocks_dequantize_bit_for_bit(run, source, name):
     np.testing.assert_array_equal(actual[numbers].view(np.uint32), expected[numbers].view(np.uint32))
 
 
+@pytest.mark.parametrize("name", samples.NEWER_FORMATS)
+def test_newer_formats_dequantize_as_ggml_does(run, source, name):
+    type_id, block_weights = samples.NEWER_FORMATS[name]
+    blocks = samples.newer_blocks()
+    writer = gguf.GGUFWriter(source, "llama")
+    writer.add_tensor("blocks", blocks.view(np.int8), raw_shape=(len(blocks), block_weights), raw_dtype=type_id)
+    samples.finish(writer)
+    actual = gguf.GGUFReader(run("convert", "F32")).tensors[0].data
+    assert hashlib.sha256(actual.tobytes()).hexdigest() == golden("digests.txt")[name]
+
+
 @pytest.mark.parametrize("name", ["F16", "BF16"])
 def test_floats_round_as_the_gguf_package_does(run, source, name):
     random = np.random.RandomState(1)
@@ -64,7 +76,7 @@ def test_floats_round_as_the_gguf_package_does(run, source, name):
     assert actual.tobytes() == gguf.quantize(values, GGMLQuantizationType[name]).tobytes()
 
 
-@pytest.mark.parametrize("name", samples.BLOCK_FORMATS)
+@pytest.mark.parametrize("name", samples.WRITTEN_FORMATS)
 def test_quantizers_lose_less_than_ggml(run, source, name):
     matrices = samples.weights()
     write_tensors(source, matrices)
@@ -76,7 +88,8 @@ def test_quantizers_lose_less_than_ggml(run, source, name):
         assert errors[matrix] < ggml_error, matrix
 
 
-@pytest.mark.parametrize("name", samples.BLOCK_FORMATS)
+# A power of two cannot be stretched.
+@pytest.mark.parametrize("name", [name for name in samples.WRITTEN_FORMATS if name != "MXFP4"])
 def test_quantizers_do_not_shrink_weights(run, source, name):
     weights = samples.weights()["normal"] * 10
     write_tensors(source, {"weights": weights})
