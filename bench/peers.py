@@ -4,12 +4,14 @@
     peers.py --brasa build/release/brasa --llama PATH/llama-bench --ik PATH/llama-bench MODEL.gguf...
 
 Each peer runs at each of its settings below, and its best counts in each cell. The engines take turns for a number of
-rounds, so that a slow spell of the machine hits them alike; the best round counts.
+rounds, so that a slow spell of the machine hits them alike; the best round counts. A peer that cannot run a
+file is shown as such, and its error goes to the standard error.
 """
 
 import argparse
 import json
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,12 +21,17 @@ SETTINGS = {
     "llama": ["-fa 1", "-fa 0"],
     "ik": ["-fa 1", "-fa 1 -rtr 1"],
 }
+TESTS = ["prefill", "decode"]
+
+
+class RunError(Exception):
+    pass
 
 
 def output_of(command: list[str]) -> str:
     result = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if result.returncode != 0:
-        raise SystemExit(f"{' '.join(command)} failed:\n{result.stderr[-2000:]}")
+        raise RunError(f"{' '.join(command)} failed with {result.returncode}:\n{result.stderr[-500:]}")
     return result.stdout
 
 
@@ -34,17 +41,27 @@ def run_brasa(command: list[str]) -> Rates:
 
 
 def run_peer(command: list[str]) -> Rates:
-    text = output_of([*command, "-o", "json"])
+    try:
+        text = output_of([*command, "-o", "json"])
+    except RunError as error:
+        print(error, file=sys.stderr)
+        return {}
     results = json.loads(text[text.index("[\n") :])  # ik prints notes before it
     return {"decode" if result["n_gen"] else "prefill": max(result["samples_ts"]) for result in results}
 
 
 def one_round(args: argparse.Namespace, model: Path) -> Iterator[tuple[str, Rates]]:
     flags = f"-p {args.prompt} -n {args.reply} -t {args.threads} -r 2".split() + ["-m", str(model)]
-    yield "brasa", run_brasa([args.brasa, "bench", *flags])
+    yield "brasa", run_brasa([args.brasa, "bench", *flags, *(["--kernels", args.kernels] if args.kernels else [])])
     for peer, settings in SETTINGS.items():
         for setting in settings:
             yield peer, run_peer([getattr(args, peer), *flags, *setting.split()])
+
+
+def cells(runs: list[tuple[str, Rates]], test: str) -> list[str]:
+    ours, *theirs = (max(rates.get(test, 0) for name, rates in runs if name == each) for each in ("brasa", *SETTINGS))
+    ratio = f"{ours / max(theirs):.2f}x" if any(theirs) else ""
+    return [*(f"{rate:.1f}" if rate else "cannot run" for rate in (ours, *theirs)), ratio]
 
 
 def main() -> None:
@@ -53,20 +70,18 @@ def main() -> None:
     parser.add_argument("--brasa", required=True)
     parser.add_argument("--llama", required=True, help="llama.cpp's llama-bench")
     parser.add_argument("--ik", required=True, help="ik_llama.cpp's llama-bench")
+    parser.add_argument("--kernels", help="Brasa's instruction set, for peers that were built for an older one")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--prompt", type=int, default=512)
     parser.add_argument("--reply", type=int, default=32)
     parser.add_argument("--rounds", type=int, default=2)
     args = parser.parse_args()
 
-    print("| model | test | Brasa | llama.cpp | ik_llama.cpp | against the better |")
-    print("|---|---|--:|--:|--:|--:|")
+    print("| model |", *(f"{test}: Brasa | llama.cpp | ik_llama.cpp | against the better |" for test in TESTS))
+    print("|---|" + "--:|" * 4 * len(TESTS))
     for model in args.models:
         runs = [run for _ in range(args.rounds) for run in one_round(args, model)]
-        for test in runs[0][1]:
-            ours, *theirs = (max(rates[test] for name, rates in runs if name == each) for each in ("brasa", *SETTINGS))
-            cells = " | ".join(f"{rate:.1f}" for rate in (ours, *theirs))
-            print(f"| {model.stem} | {test} | {cells} | {ours / max(theirs):.2f}x |", flush=True)
+        print(f"| {model.stem} |", *(f"{cell} |" for test in TESTS for cell in cells(runs, test)), flush=True)
 
 
 if __name__ == "__main__":
