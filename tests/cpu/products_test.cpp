@@ -4,47 +4,46 @@
 
 #include <cctype>
 #include <cmath>
-#include <cstring>
 #include <limits>
+#include <tuple>
 
 #include "cpu/programs.h"
-#include "weights/blocks.h"
+#include "support/random_blocks.h"
 
 namespace brasa::cpu {
 namespace {
 
 using Bytes = std::vector<std::byte>;
 
-// Where a block keeps what is not codes.
-struct Fields {
-  std::vector<size_t> halves;
-  size_t sub_scales = 0;
-  size_t sub_scale_bytes = 0;
-};
-
-Fields fields_of(WeightType type) {
+// The bytes of a block that hold only its groups' scales, in the formats that keep them together.
+std::span<std::byte> group_scales_of(WeightType type, std::span<std::byte> block) {
   switch (type) {
-    case WeightType::kQ5_1:
-      return {.halves = {offsetof(BlockQ5_1, scale), offsetof(BlockQ5_1, offset)}};
+    case WeightType::kQ2_K:
+      return block.first(sizeof(BlockQ2_K::groups));
+    case WeightType::kQ3_K:
+      return block.subspan(offsetof(BlockQ3_K, scale_nibbles), 12);
     case WeightType::kQ4_K:
     case WeightType::kQ5_K:
-      return {.halves = {offsetof(KGrids, scale), offsetof(KGrids, min)},
-              .sub_scales = offsetof(KGrids, packed),
-              .sub_scale_bytes = sizeof(KGrids::packed)};
+      return block.subspan(offsetof(KGrids, packed), sizeof(KGrids::packed));
     case WeightType::kQ6_K:
-      return {.halves = {offsetof(BlockQ6_K, scale)},
-              .sub_scales = offsetof(BlockQ6_K, group_scales),
-              .sub_scale_bytes = sizeof(BlockQ6_K::group_scales)};
+      return block.subspan(offsetof(BlockQ6_K, group_scales), sizeof(BlockQ6_K::group_scales));
+    case WeightType::kIQ4_XS:
+      return block.subspan(offsetof(BlockIQ4_XS, scale_top_bits), 6);
     default:
-      return {.halves = {0}};
+      return {};
   }
+}
+
+// How many inputs share a scale.
+int input_block(const WeightFormat& format) {
+  return format.block_weights == 256 ? 256 : std::min(format.block_weights, 32);
 }
 
 // Token t's logits are the matrix times row t of the inputs.
 class Product {
  public:
   Product(const WeightFormat& format, int columns, const Bytes& matrix, const Floats& inputs)
-      : format_(format), columns_(columns), tokens_(inputs.size() / columns) {
+      : block_(input_block(format)), columns_(columns), tokens_(inputs.size() / columns) {
     const ops::Weight weight = program_.weight(format.type, columns, matrix);
     weights_ = program_[weight].to_floats();
     rows_ = static_cast<int>(program_[weight].rows());
@@ -93,12 +92,12 @@ class Product {
   Bounded dot(const float* weights, const float* inputs, double input_error) const {
     const double rounding = (std::sqrt(columns_) + 4) * 0x1p-24;
     Bounded result;
-    for (int first = 0; first < columns_; first += format_.block_weights) {
+    for (int first = 0; first < columns_; first += block_) {
       double largest_weight = 0;
       double largest_input = 0;
       double weight_sum = 0;
       double input_sum = 0;
-      for (int i = first; i < first + format_.block_weights; ++i) {
+      for (int i = first; i < first + block_; ++i) {
         result.value += double{weights[i]} * inputs[i];
         largest_weight = std::max<double>(largest_weight, std::abs(weights[i]));
         largest_input = std::max<double>(largest_input, std::abs(inputs[i]));
@@ -110,7 +109,7 @@ class Product {
     return result;
   }
 
-  const WeightFormat& format_;
+  int block_;
   int columns_;
   int rows_;
   std::vector<Token> tokens_;
@@ -123,24 +122,15 @@ class Products : public testing::TestWithParam<WeightFormat> {
   // Widths that end before, at and after the end of a chunk.
   std::vector<int> widths() const {
     if (block == 1) return {1, 7, 63, 64, 65, 256, 333};
-    if (block == 32) return {32, 96, 224, 256, 288, 800};
-    return {256, 512, 1280};
+    if (block == 256) return {256, 512, 1280};
+    const int weights = format.block_weights;
+    return {weights, 256 - weights, 256, 256 + weights, 768 + weights};
   }
 
   // Random bits, so that every code and sub-scale occurs, under scales that are finite.
   Bytes random_matrix(int rows, int columns) {
     if (block == 1) return quantized(format.type, random.normals(rows * columns));
-    Bytes bytes(format.bytes(rows * columns));
-    for (std::byte& byte : bytes) byte = static_cast<std::byte>(random.between(0, 255));
-    for (size_t at = 0; at < bytes.size(); at += format.block_bytes) set_scales(&bytes[at]);
-    return bytes;
-  }
-
-  void set_scales(std::byte* start) {
-    for (const size_t offset : fields.halves) {
-      const auto half = static_cast<Half>(random.uniform(0.01F, 0.04F) * random.sign());
-      std::memcpy(start + offset, &half, sizeof half);
-    }
+    return random_blocks(format.type, rows * columns, 1, random.between(0, 1 << 20));
   }
 
   // Multiplies each block by a power of two, the same ones in every call.
@@ -154,8 +144,7 @@ class Products : public testing::TestWithParam<WeightFormat> {
   }
 
   const WeightFormat& format = GetParam();
-  const int block = format.block_weights;
-  const Fields fields = fields_of(format.type);
+  const int block = input_block(format);
   Random random;
 };
 
@@ -172,7 +161,7 @@ TEST_P(Products, OnlyRoundFloatsWhenInputsFitEightBits) {
 
 // Also the case of blocks that hold only zeros, and so have no scale.
 TEST_P(Products, GiveBackEachWeightForOneHotInputs) {
-  const int columns = block == 256 ? 512 : 288;
+  const int columns = 256 + std::max(format.block_weights, 32);
   Floats inputs(columns * columns);
   for (int column = 0; column < columns; ++column) inputs[column * columns + column] = 127 * random.sign();
   Product(format, columns, random_matrix(kStripRows, columns), inputs).expect(inputs);
@@ -233,10 +222,10 @@ TEST_P(IntegerProducts, DoNotOverflowOnTheLargestCodesAndInputs) {
   Bytes matrix;
   for (const int codes : kExtremes) {
     for (const int sub_scales : kExtremes) {
-      for (int column = 0; column < 2 * kColumns; column += block) {
+      for (int column = 0; column < 2 * kColumns; column += format.block_weights) {
         Bytes one(format.block_bytes, static_cast<std::byte>(codes));
-        std::fill_n(&one[fields.sub_scales], fields.sub_scale_bytes, static_cast<std::byte>(sub_scales));
-        set_scales(one.data());
+        std::ranges::fill(group_scales_of(format.type, one), static_cast<std::byte>(sub_scales));
+        set_block_scale(format.type, one.data(), random.uniform(0.01F, 0.04F) * random.sign());
         matrix.insert(matrix.end(), one.begin(), one.end());
       }
     }
@@ -250,6 +239,28 @@ TEST_P(IntegerProducts, DoNotOverflowOnTheLargestCodesAndInputs) {
     }
   }
   Product(format, kColumns, matrix, inputs).expect(inputs);
+}
+
+// Codebooks keep their largest values at no particular index.
+TEST_P(IntegerProducts, DoNotOverflowOnInputsWithTheSignsOfARow) {
+  constexpr int kColumns = 1024;
+  const Bytes matrix = random_matrix(kStripRows, kColumns);
+  Floats inputs(kStripRows * kColumns);
+  format.dequantize(matrix.data(), inputs);
+  for (float& input : inputs) input = std::copysign(127.0F, input);
+  Product(format, kColumns, matrix, inputs).expect(inputs);
+}
+
+// Including NVFP4's subnormal ones and its NaN. MXFP4's very smallest would underflow, and its largest overflow.
+TEST(FourBitFloats, ReadEveryScale) {
+  for (const auto& [type, first, scales] :
+       {std::tuple(WeightType::kMXFP4, 2, 230), std::tuple(WeightType::kNVFP4, 0, 256)}) {
+    const WeightFormat& format = format_of(type);
+    Bytes matrix = random_blocks(type, scales * format.block_weights, 1);
+    for (int row = 0; row < scales; ++row) matrix[row * format.block_bytes] = static_cast<std::byte>(first + row);
+    const Floats inputs = Random().codes(7 * format.block_weights);
+    Product(format, format.block_weights, matrix, inputs).expect(inputs);
+  }
 }
 
 std::vector<WeightFormat> integer_formats() {

@@ -17,32 +17,33 @@ namespace brasa::cpu::HWY_NAMESPACE {
 
 inline constexpr int kLargestActivation = 127;
 
-// Weight codes run from 0 to kLargestCode and stand for code - kZero.
+// Weight codes run from kLowest to kHighest, and are given as bytes with kBias added.
 //
 // A run starts from start(offset), takes at most kRunSteps steps, and is widened to 32 bits. `offset` is minus the sum
-// of the run's activations, as offset_of gives it; it takes the zero point out at no cost per step.
-template <int kLargestCode, int kZero>
+// of the run's activations, as offset_of gives it; it takes the bias out at no cost per step.
+template <int kLowest, int kHighest>
 struct Dot {
-  static constexpr int kZeroShift = std::countr_zero(unsigned{kZero}) % 32;
-  static_assert(kZero == 0 || kZero == 1 << kZeroShift);
-
 #if HWY_TARGET == HWY_AVX2
   // AVX2 multiplies bytes into pairs of 16-bit sums, and widening those costs as much as the multiply. So a run stays
-  // in 16 bits for as long as its result fits; on the way it may wrap. Full bytes could saturate the multiply itself,
-  // so they are kept signed, and their sign is moved to the activations.
-  static constexpr bool kSigned = 2 * kLargestCode * kLargestActivation > INT16_MAX;
+  // in 16 bits for as long as its result fits; on the way it may wrap. Codes of more than six bits would need an offset
+  // for every step or two, so they are kept signed, and their sign is moved to the activations.
+  static constexpr bool kSigned = kLowest < -32;
   static constexpr int kRunSteps =
-      std::bit_floor(unsigned{INT16_MAX / (2 * std::max(kZero, kLargestCode - kZero) * kLargestActivation)});
+      std::bit_floor(unsigned{INT16_MAX / (2 * std::max(-kLowest, kHighest) * kLargestActivation)});
+#else
+  static constexpr bool kSigned = false;
+  static constexpr int kRunSteps = 8;
+#endif
+  static constexpr int kBias = kSigned || kLowest == 0 ? 0 : std::bit_ceil(unsigned{-kLowest});
+  static constexpr int kBiasShift = std::countr_zero(unsigned{kBias}) % 32;
 
-  static HWY_INLINE Words prepare_codes(Words codes) {
-    return kSigned ? hn::Xor(codes, hn::Set(kWords, 0x80808080)) : codes;
-  }
+#if HWY_TARGET == HWY_AVX2
   static HWY_INLINE Ints prepare_scale(Ints scale) {
     return hn::BitCast(kInts, hn::DupEven(hn::BitCast(kShorts, scale)));
   }
   static HWY_INLINE Ints start(int32_t offset) {
-    if (kSigned || kZero == 0) return hn::Zero(kInts);
-    return {_mm256_slli_epi16(_mm256_set1_epi32(offset), kZeroShift)};
+    if (kBias == 0) return hn::Zero(kInts);
+    return {_mm256_slli_epi16(_mm256_set1_epi32(offset), kBiasShift)};
   }
   static HWY_INLINE Ints step(Ints run, Words codes, Ints activations) {
     const __m256i products =
@@ -55,12 +56,9 @@ struct Dot {
   static HWY_INLINE Ints widen(Ints run, Ints scale) { return {_mm256_madd_epi16(run.raw, scale.raw)}; }
   static HWY_INLINE Ints widen(Ints run) { return widen(run, hn::Set(kInts, 0x00010001)); }
 #else
-  static constexpr int kRunSteps = 8;
-
-  static HWY_INLINE Words prepare_codes(Words codes) { return codes; }
   static HWY_INLINE Ints prepare_scale(Ints scale) { return scale; }
   static HWY_INLINE Ints start(int32_t offset) {
-    return kZero == 0 ? hn::Zero(kInts) : hn::ShiftLeft<kZeroShift>(hn::Set(kInts, offset));
+    return kBias == 0 ? hn::Zero(kInts) : hn::ShiftLeft<kBiasShift>(hn::Set(kInts, offset));
   }
   static HWY_INLINE Ints step(Ints run, Words codes, Ints activations) {
     return hn::SumOfMulQuadAccumulate(kInts, hn::BitCast(kBytes, codes), hn::BitCast(kSignedBytes, activations), run);

@@ -8,7 +8,7 @@
 #include <algorithm>
 
 #include "backends/cpu/simd/dot-inl.h"
-#include "backends/cpu/simd/entry_points-inl.h"
+#include "backends/cpu/simd/product_lists-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace brasa::cpu::HWY_NAMESPACE {
@@ -49,29 +49,36 @@ HWY_INLINE CodeSums sum_codes(const int8_t* codes) {
   return {.offset = offset_of(front, back), .sum = front + back};
 }
 
-HWY_INLINE void fill(WideChunk& chunk, std::span<const float> values) {
-  chunk.scale = quantize<WideChunk::kColumns>(values.data(), chunk.codes);
-  for (int pair = 0; pair < WideChunk::kColumns / 32; ++pair) {
-    const CodeSums first = sum_codes<16>(&chunk.codes[32 * pair]);
-    const CodeSums second = sum_codes<16>(&chunk.codes[32 * pair + 16]);
-    chunk.offsets[2 * pair] = first.offset;
-    chunk.offsets[2 * pair + 1] = second.offset;
-    chunk.sums[pair] = static_cast<int16_t>(first.sum + second.sum);
+template <int kSubBlockColumns>
+HWY_INLINE void fill(WideChunk<kSubBlockColumns>& chunk, std::span<const float> values) {
+  constexpr int kColumns = WideChunk<kSubBlockColumns>::kColumns;
+  chunk.scale = quantize<kColumns>(values.data(), chunk.codes);
+  for (int index = 0; index < kColumns / kSubBlockColumns; ++index) {
+    const CodeSums sums = sum_codes<kSubBlockColumns>(&chunk.codes[kSubBlockColumns * index]);
+    chunk.offsets[index] = sums.offset;
+    chunk.sums[index] = static_cast<int16_t>(sums.sum);
   }
 }
 
-HWY_INLINE void fill(NarrowChunk& chunk, std::span<const float> values) {
-  for (size_t block = 0; block < values.size() / 32; ++block) {
-    chunk.scales[block] = quantize<32>(&values[32 * block], &chunk.codes[32 * block]);
-    const CodeSums sums = sum_codes<32>(&chunk.codes[32 * block]);
-    chunk.offsets[block] = sums.offset;
-    chunk.sums[block] = sums.sum * chunk.scales[block];
+template <int kSubBlockColumns>
+HWY_INLINE void fill(NarrowChunk<kSubBlockColumns>& chunk, std::span<const float> values) {
+  constexpr int kScaleColumns = NarrowChunk<kSubBlockColumns>::kScaleColumns;
+  for (size_t first = 0; first < values.size(); first += kScaleColumns) {
+    const float scale = quantize<kScaleColumns>(&values[first], &chunk.codes[first]);
+    chunk.scales[first / kScaleColumns] = scale;
+    for (size_t at = first; at < first + kScaleColumns; at += kSubBlockColumns) {
+      const CodeSums sums = sum_codes<kSubBlockColumns>(&chunk.codes[at]);
+      chunk.offsets[at / kSubBlockColumns] = sums.offset;
+      chunk.sums[at / kSubBlockColumns] = sums.sum * scale;
+    }
   }
 }
 
 HWY_INLINE void fill(FloatChunk& chunk, std::span<const float> values) {
   std::fill(std::ranges::copy(values, chunk.values).out, std::end(chunk.values), 0.0F);
 }
+
+}  // namespace
 
 template <class Chunk>
 void encode(std::span<const float> values, std::byte* chunks, size_t stride) {
@@ -80,15 +87,11 @@ void encode(std::span<const float> values, std::byte* chunks, size_t stride) {
   }
 }
 
-template <class Chunk>
-constexpr Encoding kEncodingOf = {
-    .chunk_columns = Chunk::kColumns, .chunk_bytes = sizeof(Chunk), .encode = encode<Chunk>};
-
-}  // namespace
-
-const Encoding kWideEncoding = kEncodingOf<WideChunk>;
-const Encoding kNarrowEncoding = kEncodingOf<NarrowChunk>;
-const Encoding kFloatEncoding = kEncodingOf<FloatChunk>;
+template void encode<WideChunk<16>>(std::span<const float>, std::byte*, size_t);
+template void encode<WideChunk<32>>(std::span<const float>, std::byte*, size_t);
+template void encode<NarrowChunk<16>>(std::span<const float>, std::byte*, size_t);
+template void encode<NarrowChunk<32>>(std::span<const float>, std::byte*, size_t);
+template void encode<FloatChunk>(std::span<const float>, std::byte*, size_t);
 
 }  // namespace brasa::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

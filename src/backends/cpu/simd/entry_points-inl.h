@@ -9,25 +9,26 @@
 #include <hwy/highway.h>
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/simd/chunks.h"
 
 namespace brasa::cpu::HWY_NAMESPACE {
-
-// encodings.cpp
-extern const Encoding kWideEncoding, kNarrowEncoding, kFloatEncoding;
-
-// products_*.cpp
-extern const ProductKernel kProductF32, kProductF16, kProductBF16;
-extern const ProductKernel kProductQ4_0, kProductQ5_0, kProductQ5_1, kProductQ8_0;
-extern const ProductKernel kProductQ4_K, kProductQ5_K, kProductQ6_K;
 
 // elementwise.cpp
 void store_sums(const float* sums, int tokens, int columns, const float* bias, bool add, Buffer output);
 void store_gated_sums(const float* gate, const float* up, int tokens, int columns, Buffer output);
+void scatter_sums(const float* sums, std::span<const int> rows, const float* weights, int columns, Buffer output);
 void normalize(std::span<const float> input, const float* weight, float epsilon, float* output);
+void softmax(std::span<float> values);
+void sigmoid(std::span<float> values);
 void gate_by_silu(std::span<float> values, const float* gate);
 void gate_by_sigmoid(std::span<float> values, const float* gate);
 void rotate(std::span<float> head, std::span<const float> turns, bool adjacent, float scale);
+
+// cache_quantizer.cpp
+void hadamard(std::span<float> head);
+void quantize_key(CacheType type, std::span<const float> key, std::byte* squares, int slot);
+void quantize_value(CacheType type, std::span<const float> value, std::byte* squares, int slot);
+// In place: every kPlaneWidth floats become the operand for a square of keys.
+void quantize_query(std::span<float> query);
 
 // attention.cpp
 void cache_position(const CachedHead& head, int position, const float* key, const float* value);

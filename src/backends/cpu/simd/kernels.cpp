@@ -5,39 +5,23 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/kernels.cpp"
 #include <hwy/foreach_target.h>
 
+#include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
 #include <string>
 
 #include "backends/cpu/simd/entry_points-inl.h"
+#include "backends/cpu/simd/product_lists-inl.h"
 #include "base/error.h"
 
 namespace brasa::cpu::HWY_NAMESPACE {
 namespace {
 
 const ProductKernel& product(WeightType type) {
-  switch (type) {
-    case WeightType::kF32:
-      return kProductF32;
-    case WeightType::kF16:
-      return kProductF16;
-    case WeightType::kBF16:
-      return kProductBF16;
-    case WeightType::kQ4_0:
-      return kProductQ4_0;
-    case WeightType::kQ5_0:
-      return kProductQ5_0;
-    case WeightType::kQ5_1:
-      return kProductQ5_1;
-    case WeightType::kQ8_0:
-      return kProductQ8_0;
-    case WeightType::kQ4_K:
-      return kProductQ4_K;
-    case WeightType::kQ5_K:
-      return kProductQ5_K;
-    case WeightType::kQ6_K:
-      return kProductQ6_K;
+  for (const ProductList* list : kProductLists) {
+    const auto found = std::ranges::find(*list, type, &TypedProduct::type);
+    if (found != list->end()) return found->kernel;
   }
-  HWY_UNREACHABLE;
+  throw Error("no kernel for {}", format_of(type).name);
 }
 
 constexpr Kernels kKernels = {
@@ -47,10 +31,14 @@ constexpr Kernels kKernels = {
     .product = product,
     .store_sums = store_sums,
     .store_gated_sums = store_gated_sums,
+    .scatter_sums = scatter_sums,
     .normalize = normalize,
+    .softmax = softmax,
+    .sigmoid = sigmoid,
     .gate_by_silu = gate_by_silu,
     .gate_by_sigmoid = gate_by_sigmoid,
     .rotate = rotate,
+    .hadamard = hadamard,
     .cache_position = cache_position,
     .encode_query = encode_query,
     .attend_segment = attend_segment,

@@ -1,7 +1,8 @@
 // Joins a weight format to the tiles. A format supplies
 //   unpack(rows, add): decodes one block of a RowGroup, calls add(index, SubBlock) for each sub-block, and returns the
 //   block's Factors;
-// and inherits the rest from IntegerFormat or FloatFormat.
+// and inherits the rest from WideFormat, NarrowFormat or FloatFormat. Its Tile adds to total(group, token), with each
+// sub-block or when the block is finished.
 #if defined(BRASA_SIMD_PRODUCT) == defined(HWY_TARGET_TOGGLE)
 #ifdef BRASA_SIMD_PRODUCT
 #undef BRASA_SIMD_PRODUCT
@@ -11,6 +12,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/simd/product_lists-inl.h"
 #include "backends/cpu/simd/row_group-inl.h"
 #include "base/arithmetic.h"
 
@@ -61,6 +63,7 @@ class Product {
       const std::byte* rows = strip.data + group * kLanes * strip.row_bytes;
       Floats totals[kTokens];
       std::ranges::fill(totals, hn::Zero(kFloats));
+      const auto total = [&](int, int token) BRASA_INLINE_LAMBDA -> Floats& { return totals[token]; };
       for (int block = 0; block < blocks; ++block) {
         const std::byte* ahead = share_ahead<kLanes>(rows, strip.row_bytes, block);
         int piece = 0;
@@ -68,9 +71,9 @@ class Product {
         const Factors factors = Format::unpack(RowGroup(rows + block * Format::kBlockBytes, strip.row_bytes),
                                                [&](int index, const SubBlock& weights) BRASA_INLINE_LAMBDA {
                                                  prefetch<kLanes>(ahead, piece++);
-                                                 tile.add(index, &weights);
+                                                 tile.add(index, &weights, total);
                                                });
-        tile.finish(&factors, [&](int, int token) BRASA_INLINE_LAMBDA -> Floats& { return totals[token]; });
+        tile.finish(&factors, total);
       }
       for (int token = 0; token < kTokens; ++token) sums[token * kStripGroups + group] = totals[token];
     }
@@ -102,7 +105,7 @@ class Product {
           if (ahead != nullptr) {
             prefetch<kTileRows>(ahead + (group * kLanes * blocks + block * kTileRows) * Format::kBlockBytes, index);
           }
-          tile.add(index, &panel.blocks[block].sub_blocks[index][group]);
+          tile.add(index, &panel.blocks[block].sub_blocks[index][group], total);
         }
         tile.finish(&panel.blocks[block].factors[group], total);
       };
@@ -147,7 +150,10 @@ class Product {
   }
 
  public:
-  static constexpr ProductKernel kKernel = {Format::kEncoding, Format::kBlockColumns, multiply};
+  static constexpr TypedProduct of(WeightType type) {
+    return {.type = type,
+            .kernel = {.encoding = &kEncodingOf<Chunk>, .block_columns = Format::kBlockColumns, .multiply = multiply}};
+  }
 };
 
 }  // namespace brasa::cpu::HWY_NAMESPACE

@@ -5,7 +5,6 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd/products_float.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/entry_points-inl.h"
 #include "backends/cpu/simd/product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -16,7 +15,6 @@ namespace {
 template <class Decode>
 struct FloatFormat {
   using Chunk = FloatChunk;
-  static constexpr const Encoding* kEncoding = &kFloatEncoding;
   static constexpr int kSubBlockColumns = 8 * Decode::kPerWord;
   static constexpr int kBlockColumns = Chunk::kColumns;
   static constexpr int kBlockBytes = 4 * kBlockColumns / Decode::kPerWord;
@@ -49,7 +47,8 @@ struct FloatFormat {
           [&](int g, int t) BRASA_INLINE_LAMBDA { sums_[0][g][t] = sums_[1][g][t] = hn::Zero(kFloats); });
     }
 
-    HWY_INLINE void add(int sub_block, const SubBlock* weights) {
+    template <class Total>
+    HWY_INLINE void add(int sub_block, const SubBlock* weights, const Total& /*total*/) {
       BRASA_UNROLL
       for (int column = 0; column < kSubBlockColumns; ++column) {
         for_each_in_tile<kGroups, kTokens>([&](int g, int t) BRASA_INLINE_LAMBDA {
@@ -90,11 +89,13 @@ struct BrainFloats {
   }
 };
 
+constexpr TypedProduct kProducts[] = {Product<FloatFormat<Singles>>::of(WeightType::kF32),
+                                      Product<FloatFormat<Halves>>::of(WeightType::kF16),
+                                      Product<FloatFormat<BrainFloats>>::of(WeightType::kBF16)};
+
 }  // namespace
 
-const ProductKernel kProductF32 = Product<FloatFormat<Singles>>::kKernel;
-const ProductKernel kProductF16 = Product<FloatFormat<Halves>>::kKernel;
-const ProductKernel kProductBF16 = Product<FloatFormat<BrainFloats>>::kKernel;
+const ProductList kFloatProducts = kProducts;
 
 }  // namespace brasa::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,4 +1,4 @@
-// Products with the K-quants, whose blocks hold 256 weights.
+// Products with Q4_K, Q5_K and Q6_K.
 #include "backends/cpu/simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -7,33 +7,17 @@
 
 #include "backends/cpu/simd/integer_tile-inl.h"
 #include "backends/cpu/simd/product-inl.h"
+#include "weights/blocks.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace brasa::cpu::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE Ints unsigned_byte(Words words, int index) {
-  return hn::BitCast(kInts, hn::And(hn::ShiftRightSame(words, 8 * index), hn::Set(kWords, 0xFF)));
-}
-
-HWY_INLINE Ints signed_byte(Words words, int index) {
-  return hn::ShiftRight<24>(hn::BitCast(kInts, hn::ShiftLeftSame(words, 24 - 8 * index)));
-}
-
-// Bytes `first` and `first + 1`, each widened to 16 bits.
-HWY_INLINE Ints byte_pair(Words words, int first) {
-  return hn::Or(unsigned_byte(words, first), hn::ShiftLeft<16>(unsigned_byte(words, first + 1)));
-}
-
 // Q4_K and Q5_K: two halves, eight 6-bit scales and minimums in 12 bytes, for Q5_K the fifth bits, then the nibbles.
-template <int kBits>
-struct ScaledNibbles : IntegerFormat<BlockLayout{.bytes = 16 + 32 * kBits,
-                                                 .columns = 256,
-                                                 .sub_block_columns = 32,
-                                                 .largest_code = (1 << kBits) - 1,
-                                                 .has_minimum = true}> {
-  using SubBlock = typename ScaledNibbles::IntegerFormat::SubBlock;
-  using Factors = typename ScaledNibbles::IntegerFormat::Factors;
+template <class Block>
+struct ScaledNibbles : WideFormat<Block> {
+  using SubBlock = typename WideFormat<Block>::SubBlock;
+  using Factors = typename WideFormat<Block>::Factors;
 
   template <class Add>
   static HWY_INLINE Factors unpack(const RowGroup& rows, const Add& add) {
@@ -43,12 +27,12 @@ struct ScaledNibbles : IntegerFormat<BlockLayout{.bytes = 16 + 32 * kBits,
     const auto fifth_bits = rows.eight_words(16);
     BRASA_UNROLL
     for (int pair = 0; pair < 4; ++pair) {
-      const auto nibbles = rows.eight_words(16 + 32 * (kBits - 4 + pair));
+      const auto nibbles = rows.eight_words(offsetof(Block, nibbles) + 32 * pair);
       BRASA_UNROLL
       for (int index = 2 * pair; index < 2 * pair + 2; ++index) {
         const auto code = [&](int step) BRASA_INLINE_LAMBDA {
           const Words low = bits(nibbles[step], index % 2 * 4, 4);
-          return kBits == 4 ? low : hn::Or(low, bits(fifth_bits[step], index, 1, 4));
+          return Block::kCoding.highest == 15 ? low : hn::Or(low, bits(fifth_bits[step], index, 1, 4));
         };
         add(index, SubBlock::of(code, unsigned_byte(scales[index / 4], index % 4)));
       }
@@ -61,8 +45,7 @@ struct ScaledNibbles : IntegerFormat<BlockLayout{.bytes = 16 + 32 * kBits,
 };
 
 // 128 bytes of nibbles, 64 of top bits, 16 signed scales, a half. Each half block is four runs of 32 weights.
-struct Q6K : IntegerFormat<BlockLayout{
-                 .bytes = 210, .columns = 256, .sub_block_columns = 16, .largest_code = 63, .zero = 32}> {
+struct Q6K : WideFormat<BlockQ6_K> {
   template <class Add>
   static HWY_INLINE Factors unpack(const RowGroup& rows, const Add& add) {
     const auto scales = rows.four_words(192);
@@ -85,15 +68,17 @@ struct Q6K : IntegerFormat<BlockLayout{
         }
       }
     }
-    return {.scale = high_half(rows.four_words(194)[3])};
+    return {.scale = high_half(last_word(rows))};
   }
 };
 
+constexpr TypedProduct kProducts[] = {Product<ScaledNibbles<BlockQ4_K>>::of(WeightType::kQ4_K),
+                                      Product<ScaledNibbles<BlockQ5_K>>::of(WeightType::kQ5_K),
+                                      Product<Q6K>::of(WeightType::kQ6_K)};
+
 }  // namespace
 
-const ProductKernel kProductQ4_K = Product<ScaledNibbles<4>>::kKernel;
-const ProductKernel kProductQ5_K = Product<ScaledNibbles<5>>::kKernel;
-const ProductKernel kProductQ6_K = Product<Q6K>::kKernel;
+const ProductList kWideProducts = kProducts;
 
 }  // namespace brasa::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -55,6 +55,17 @@ class RowGroup {
     return {low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]};
   }
 
+  HWY_INLINE std::array<Words, 16> sixteen_words(int offset) const {
+    std::array<Words, 16> all;
+    BRASA_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const auto eight = eight_words(offset + 32 * half);
+      BRASA_UNROLL
+      for (int i = 0; i < 8; ++i) all[8 * half + i] = eight[i];
+    }
+    return all;
+  }
+
  private:
   static constexpr int kQuads = kLanes / 4;
 
