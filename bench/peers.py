@@ -51,7 +51,7 @@ def run_peer(command: list[str]) -> Rates:
 
 
 def one_round(args: argparse.Namespace, model: Path) -> Iterator[tuple[str, Rates]]:
-    flags = f"-p {args.prompt} -n {args.reply} -t {args.threads} -r 2".split() + ["-m", str(model)]
+    flags = f"-p {args.prompt} -n {args.reply} -t {args.threads} -r {args.repetitions}".split() + ["-m", str(model)]
     yield "brasa", run_brasa([args.brasa, "bench", *flags, *(["--kernels", args.kernels] if args.kernels else [])])
     for peer, settings in SETTINGS.items():
         for setting in settings:
@@ -74,6 +74,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--prompt", type=int, default=512)
     parser.add_argument("--reply", type=int, default=32)
+    parser.add_argument("--repetitions", type=int, default=2, help="in each run, after one to warm up")
     parser.add_argument("--rounds", type=int, default=2)
     args = parser.parse_args()
 

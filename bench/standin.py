@@ -163,7 +163,8 @@ def byte_size(shape: tuple[int, ...], kind: str) -> int:
 def random_rows(shape: tuple[int, ...], kind: str, deviation: float) -> np.ndarray:
     pool = block_pool(kind, deviation)
     picks = random.integers(0, len(pool), byte_size(shape, kind) // pool.shape[1], dtype=np.int32)
-    return pool.take(picks, axis=0).reshape(*shape[:-1], -1)
+    rows: np.ndarray = pool.take(picks, axis=0)
+    return rows.reshape(*shape[:-1], -1)
 
 
 def tensor_data(name: str, shape: tuple[int, ...], kind: str, unspoken: list[int]) -> np.ndarray:
