@@ -119,7 +119,13 @@ void write_quantized(const fs::path& source, const fs::path& output, std::string
   };
   const QuantizeOptions options = {.threads = threads, .progress = show};
   if (fs::is_directory(source)) return convert_checkpoint(source, output, name, recipe, options);
-  quantize(output, GgufFile(source), recipe, options);
+  const GgufFile file(source);
+  for (const fs::path& part : file.paths()) {
+    if (std::error_code absent; fs::equivalent(part, output, absent)) {
+      throw Error("{} is a part of the source: name another file for the output", output.string());
+    }
+  }
+  quantize(output, file, recipe, options);
 }
 
 }  // namespace brasa

@@ -114,7 +114,9 @@ def test_load_modes(brasa, experts, tmp_path, flags, copies, locks):
 
 def test_quantize_joins_the_parts(brasa, experts, tmp_path):
     Gguf(experts).save(tmp_path / "split.gguf", split_max_tensors=20)
-    brasa.output("quantize", tmp_path / "split-00002-of-00002.gguf", tmp_path / "joined.gguf", "F32")
+    first, second = sorted(tmp_path.glob("split-*"))
+    assert_refused(brasa.run("quantize", second, first, "F32"), "is a part of the source")
+    brasa.output("quantize", second, tmp_path / "joined.gguf", "F32")
     joined, original = Gguf(tmp_path / "joined.gguf"), Gguf(experts)
     assert joined.metadata == original.metadata
     assert all(np.array_equal(joined.tensors[name], tensor) for name, tensor in original.tensors.items())

@@ -126,7 +126,7 @@ void Experts::choose(const Layer& layer, int token, float* ranks) {
   const std::span<float> scores(scores_[token], layer.routed);
   (layer.scoring == ops::Experts::Scoring::kSoftmax ? kernels.softmax : kernels.sigmoid)(scores);
   if (layer.selection_bias != nullptr) {
-    std::transform(scores.begin(), scores.end(), layer.selection_bias, ranks, std::plus());
+    std::ranges::transform(scores, std::span(layer.selection_bias, layer.routed), ranks, std::plus());
   } else {
     ranks = scores.data();
   }
