@@ -49,6 +49,11 @@ void check_shift_fields(const Field& body) {
 }
 
 void add_raw_prompt(GenerationRequest& request, const Field& field, const ServedModel& model) {
+  if (field.json().is_object()) {  // llama-server's form for text with images
+    refuse_unsupported(field["multimodal_data"]);
+    field["prompt_string"].string();
+    return add_raw_prompt(request, field["prompt_string"], model);
+  }
   std::vector<Token> prompt = read_tokens(field, model.tokenizer, /*parse_special=*/true);
   // A client that begins with ids has chosen its own first token.
   if (!prompt.empty() && field.json().front().is_string()) ensure_bos(prompt, model.tokenizer);

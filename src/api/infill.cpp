@@ -81,17 +81,17 @@ Tokens other_files(const Field& extras, const Tokenizer& tokenizer) {
 
 std::unique_ptr<Dialect> read_infill(const Field& body, const ServedModel& model, const std::string& scope) {
   const int context = model.engine.context();
-  const int budget = std::min(model.native.infill_tokens, context * 3 / 4);  // a small context keeps room to reply
+  const int budget = std::min(model.native.infill_tokens, context / 2);
   const Tokens current = current_file(body, model, budget);
-  const int64_t room = int64_t{context} - std::max<int64_t>(model.native.infill_tokens, std::ssize(current) + 2) -
-                       2 * int64_t{model.max_tokens.value_or(0)};
+  GenerationRequest request = read_generation_request(body, model, scope);
+  const int reply = std::min(request.generation.max_tokens.value_or(context), context / 8);
 
   Tokens prompt;
   ensure_bos(prompt, model.tokenizer);
-  append(prompt, last(other_files(body["input_extra"], model.tokenizer), static_cast<int>(std::max<int64_t>(room, 0))));
+  // The cut does not move with the cursor, which would cost the cached prefix.
+  const int room = context - reply - static_cast<int>(prompt.size() + std::max<size_t>(budget + 1, current.size()));
+  append(prompt, last(other_files(body["input_extra"], model.tokenizer), room));
   append(prompt, current);
-
-  GenerationRequest request = read_generation_request(body, model, scope);
   add_prompt(request, std::move(prompt), body["prompt"], model);
   return make_native_dialect(body, std::move(request), model);
 }

@@ -14,6 +14,7 @@ namespace brasa {
 namespace {
 
 constexpr size_t kMaxResponseFields = 64;
+constexpr size_t kMaxListedBiases = 1000;  // every choice repeats them
 
 std::string_view stop_type(FinishReason reason) {
   if (reason == FinishReason::kEndToken) return "eos";
@@ -29,6 +30,19 @@ const Json* find_path(const Json& root, std::string_view path) {
     value = &*found;
   }
   return value;
+}
+
+// A ban is minus infinity, which JSON writes as null.
+Json biases_json(const Generation& generation, const Tokenizer& tokenizer) {
+  Json biases = Json::array();
+  const auto add = [&](Token token, float bias) {
+    if (biases.size() < kMaxListedBiases) biases.push_back({{"bias", bias}, {"token", token}});
+  };
+  if (generation.ignore_end_tokens) {
+    for (const Token token : tokenizer.end_tokens()) add(token, LogitBias::kBan);
+  }
+  for (const LogitBias& one : generation.sampling.logit_bias) add(one.token, one.bias);
+  return biases;
 }
 
 class NativeDialect final : public Dialect {
@@ -93,7 +107,7 @@ class NativeDialect final : public Dialect {
                  {"model", model_name()},
                  {"prompt", tokenizer().decode(request().prompts[choice.index / request().copies])},
                  {"tokens_cached", usage.processed_tokens + std::max(usage.generated_tokens - 1, 0)},
-                 {"generation_settings", settings_json(request())},
+                 {"generation_settings", settings_json(request(), tokenizer())},
                  {"timings", timings_json(usage)}});
     if (wanted_.empty()) return data;
 
@@ -121,12 +135,13 @@ std::unique_ptr<Dialect> make_native_dialect(const Field& body, GenerationReques
   return std::make_unique<NativeDialect>(body, std::move(request), model);
 }
 
-Json settings_json(const GenerationRequest& request) {
+Json settings_json(const GenerationRequest& request, const Tokenizer& tokenizer) {
   const Generation& generation = request.generation;
   Json settings = sampling_json(generation.sampling);
   settings.update({{"n_predict", generation.max_tokens.value_or(-1)},
                    {"max_tokens", generation.max_tokens.value_or(-1)},
                    {"ignore_eos", generation.ignore_end_tokens},
+                   {"logit_bias", biases_json(generation, tokenizer)},
                    {"stop", request.stop_strings},
                    {"stream", request.stream}});
   return settings;

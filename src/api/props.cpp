@@ -7,7 +7,8 @@ Json list_props(const ServedModel& model) {
   const Tokenizer& tokenizer = model.tokenizer;
   const auto spelling = [&](std::optional<Token> token) { return token ? tokenizer.piece(*token) : ""; };
   const GenerationRequest defaults = {.generation = {.sampling = model.sampling, .max_tokens = model.max_tokens}};
-  return {{"default_generation_settings", {{"params", settings_json(defaults)}, {"n_ctx", model.engine.context()}}},
+  return {{"default_generation_settings",
+           {{"params", settings_json(defaults, tokenizer)}, {"n_ctx", model.engine.context()}}},
           {"total_slots", model.engine.statistics().slots},
           {"model_alias", model.aliases.front()},
           {"model_path", model.native.model_path},

@@ -39,7 +39,7 @@ std::unique_ptr<Dialect> read_text_completion(const Field& body, const ServedMod
 std::unique_ptr<Dialect> read_native_completion(const Field& body, const ServedModel& model, const std::string& scope);
 std::unique_ptr<Dialect> make_native_dialect(const Field& body, GenerationRequest request, const ServedModel& model);
 // As `generation_settings` lists them.
-Json settings_json(const GenerationRequest& request);
+Json settings_json(const GenerationRequest& request, const Tokenizer& tokenizer);
 Json tokenize(const Field& body, const Tokenizer& tokenizer);
 Json detokenize(const Field& body, const Tokenizer& tokenizer);
 
