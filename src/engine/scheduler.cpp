@@ -1,8 +1,8 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
-#include <utility>
 #include <set>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -188,15 +188,6 @@ void Scheduler::start(Sequence& sequence, PrefixCache::Match match) {
     if (!sequence.transfer) sequence.usage.slot = choose_slot(sequence);
   }
   move_between(sequence, waiting_, running_);
-}
-
-int Scheduler::choose_slot(const Sequence& sequence) {
-  if (sequence.named_slot) return *sequence.named_slot % most_running_;
-  std::vector<int> busy;
-  for (const auto& other : running_) {
-    if (other->scope == sequence.scope) busy.push_back(other->usage.slot);
-  }
-  return slots_.choose(sequence.scope, sequence.path.tokens(), busy);
 }
 
 void Scheduler::restore(Sequence& sequence, PrefixCache::Deadline deadline) {
@@ -401,42 +392,6 @@ void Scheduler::finish_ended() {
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): its request is over, so there is nothing to fail
     }
   }
-}
-
-// Enters a finished sequence in the totals and in its slot.
-void Scheduler::account(const Sequence& sequence) {
-  const Usage& usage = sequence.usage;
-  RequestStatistics& totals = totals_of(sequence);
-  ++totals.requests;
-  totals.cached_prompt_tokens += usage.cached_tokens;
-  totals.prompt_time += usage.prompt_time;
-  totals.generation_time += usage.generation_time;
-  totals.longest_sequence = std::max(totals.longest_sequence, sequence.path.size());
-  totals.request_time.record(Clock::now() - sequence.submitted);
-
-  const auto computed = sequence.path.tokens().first(sequence.lease.position);
-  if (usage.slot < 0 || computed.empty()) return;
-  slots_.replace({.scope = sequence.scope, .id = usage.slot},
-                 {.tokens = {computed.begin(), computed.end()},
-                  .prompt_tokens = std::min(usage.prompt_tokens, sequence.lease.position)});
-}
-
-RequestStatistics& Scheduler::totals_of(const Sequence& sequence) {
-  return sequence.transfer ? transfer_totals_ : totals_[sequence.scope];
-}
-
-Census Scheduler::census() const {
-  Census census = {.by_scope = totals_,
-                   .resources = {.slots = most_running_,
-                                 .free_slots = most_running_ - static_cast<int>(running_.size()),
-                                 .cache = cache_.statistics()}};
-  for (const auto& sequence : running_) {
-    if (sequence->transfer) continue;
-    census.by_scope[sequence->scope].running.push_back(
-        {.task = sequence->task, .usage = sequence->usage, .max_tokens = sequence->max_tokens});
-  }
-  for (const auto& sequence : waiting_) census.by_scope[sequence->scope].waiting += sequence->transfer ? 0 : 1;
-  return census;
 }
 
 }  // namespace brasa

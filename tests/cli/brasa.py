@@ -8,13 +8,20 @@ from pathlib import Path
 from support.server_process import TIMEOUT, ServerProcess
 
 
+def assert_refused(result: subprocess.CompletedProcess[str], cause: str) -> None:
+    assert result.returncode == 1
+    assert len(result.stderr.splitlines()) == 1, result.stderr
+    assert cause in result.stderr, result.stderr
+
+
 class Server(ServerProcess):
     def __init__(self, command: list[str], environment: dict[str, str]) -> None:
         super().__init__(command, environment)
-        self.use_url(re.findall(r"http://[^;]+", self.wait_for_log("listening on")[0])[0])
+        urls = re.findall(r"https?://[^;/]+", self.wait_for_log("listening on")[0])
+        self.use_url(urls[0] if urls else "http://127.0.0.1:0")  # a Unix socket has none
 
-    def metrics(self) -> dict[str, float]:
-        lines = self.exchange("/metrics")[1].splitlines()
+    def metrics(self, headers: dict[str, str] | None = None) -> dict[str, float]:
+        lines = self.exchange("/metrics", headers=headers)[1].splitlines()
         return {name: float(value) for name, value in (line.split() for line in lines if not line.startswith("#"))}
 
     def resident_bytes(self) -> int:

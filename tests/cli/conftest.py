@@ -12,10 +12,10 @@ def brasa(build, tmp_path):
 
 @pytest.fixture(scope="session")
 def tiny(build, tmp_path_factory):
-    """F32 GGUF files of a hybrid and a plain model, by family, with room for long prompts."""
+    """F32 GGUF files of hybrid and plain models, by family, with room for long prompts."""
     folder = tmp_path_factory.mktemp("tiny")
     files = {}
-    for family in ("qwen35", "qwen3"):
+    for family in ("qwen35", "qwen3", "qwen35moe", "minimax-m2"):
         checkpoint = write_checkpoint(family, folder / family)
         config = json.loads((checkpoint / "config.json").read_text())
         config.get("text_config", config)["max_position_embeddings"] = 16384

@@ -4,15 +4,10 @@ import socket
 
 import gguf
 import pytest
+from cli.brasa import assert_refused
 from models.tiny import write_checkpoint
 
 HELLO = {"messages": [{"role": "user", "content": "Hello"}]}
-
-
-def assert_refused(result, cause):
-    assert result.returncode == 1
-    assert len(result.stderr.splitlines()) == 1, result.stderr
-    assert cause in result.stderr
 
 
 def settings_of(server):
@@ -32,8 +27,13 @@ def settings_of(server):
         ("--offline=1", "takes no value"),
         ("-ctk q3", "'q3' is not a cache type"),
         ("--kernels mmx", "no kernels named 'mmx'"),
-        ("--rope-scale 4", "--rope-scale: not supported"),
+        ("--rope-scale -4", "--rope-scale: it must be above 0"),
         ("--api-key ,", "no key"),
+        ("--lora adapter.gguf", "--lora: not supported"),
+        ("--grammar-file json.gbnf", "--grammar-file: not supported"),
+        ("--slot-save-path absent", "'absent' is not a folder"),
+        ("--api-prefix /a?b", "--api-prefix"),
+        ("--cors-headers 'a\r\nb'", "control characters"),
         ("--chat-template-kwargs [1]", "JSON object"),
         ("--chat-template '{% if %}'", "template"),
         ("--chat-template-file missing.jinja", "missing.jinja"),
