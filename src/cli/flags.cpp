@@ -81,6 +81,13 @@ void apply_variable(const Flag& flag) {
   }
 }
 
+// Its first name, and after a short one the first long one.
+std::string main_names(const Flag& flag) {
+  const std::vector<std::string> names = parse_list(flag.names);
+  const auto long_name = std::ranges::find_if(names, [](const std::string& name) { return name.starts_with("--"); });
+  return long_name == names.begin() || long_name == names.end() ? names.front() : names.front() + ", " + *long_name;
+}
+
 template <class Number>
 bool parse_whole(std::string_view text, Number& number) {
   const std::string plain = with_plain_dashes(text);
@@ -128,8 +135,7 @@ std::string describe_flags(std::span<const FlagGroup> groups) {
     if (!group.title.empty()) text += std::format("\n{}:\n", group.title);
     for (const Flag& flag : group.flags) {
       if (flag.help.empty()) continue;
-      const std::string names = boost::replace_all_copy(std::string(flag.names), ",", ", ");
-      text += std::format("  {:<34} {}\n", std::format("{} {}", names, flag.value), flag.help);
+      text += std::format("  {:<32} {}\n", std::format("{} {}", main_names(flag), flag.value), flag.help);
     }
   }
   return text;

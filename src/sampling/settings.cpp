@@ -65,7 +65,7 @@ constexpr bool kRefuse = false;
 
 constexpr NumericSetting kNumericSettings[] = {
     {"seed", "-s,--seed", "", &Settings::seed, -kMaxSeed, kMaxSeed, kClamp,
-     "Seed of the random draws, of which the low 32 bits count; -1 takes a new one for each request"},
+     "Seed of the draws (its low 32 bits); -1 takes a new one for each request"},
     {"temperature", "--temp,--temperature", "general.sampling.temp", &Settings::temperature, 0, kLarge, kClamp,
      "Divides the logits; 0 always takes the likeliest token"},
     {"dynatemp_range", "--dynatemp-range", "", &Settings::dynatemp_range, 0, kLarge, kClamp,
