@@ -61,7 +61,7 @@ struct Mxfp4 : NarrowFormat<BlockMXFP4> {
     const auto nibbles = rows.four_words(offsetof(BlockMXFP4, nibbles));
     const Ints exponent = unsigned_byte(rows.four_words(0)[0], 0);
     // The two smallest scales are subnormal, and so zero to every kernel.
-    const Ints scale = hn::ShiftLeft<23>(hn::ZeroIfNegative(hn::Sub(exponent, hn::Set(kInts, 1))));
+    const Ints scale = hn::ShiftLeft<23>(hn::Max(hn::Sub(exponent, hn::Set(kInts, 1)), hn::Zero(kInts)));
     const Levels<16> code = {.levels = kFp4Levels, .bias = Codes::kBias, .run = nibbles.data()};
     add(0, SubBlock::of(code, hn::BitCast(kFloats, scale)));
     return {};
