@@ -25,8 +25,8 @@ namespace brasa {
 // `folder`/prompts gets the text of each prompt that took a reply, as a JSON string a line.
 class Playlist {
  public:
-  Playlist(Tokenizer tokenizer, const std::filesystem::path& folder)
-      : tokenizer_(std::move(tokenizer)), replies_(folder / "replies"), prompts_(folder / "prompts") {}
+  Playlist(Tokenizer tokenizer, Token end, const std::filesystem::path& folder)
+      : tokenizer_(std::move(tokenizer)), end_(end), replies_(folder / "replies"), prompts_(folder / "prompts") {}
 
   // The token that follows the history, if that is a reply under way or a prompt that takes one.
   std::optional<Token> next(std::span<const Token> history) {
@@ -42,7 +42,7 @@ class Playlist {
     }
     if (!cursor) return std::nullopt;
     cursors_[hash(history)].push_back(cursor->empty() ? *cursor : cursor->subspan(1));
-    return cursor->empty() ? *tokenizer_.eos() : cursor->front();
+    return cursor->empty() ? end_ : cursor->front();
   }
 
  private:
@@ -83,6 +83,7 @@ class Playlist {
   }
 
   Tokenizer tokenizer_;
+  Token end_;
   std::ifstream replies_;
   std::ofstream prompts_;
   std::list<Reply> known_;

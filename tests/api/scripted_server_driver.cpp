@@ -82,10 +82,11 @@ void run(Settings settings) {
   std::cin.get();
 
   const Tokenizer tokenizer(make_vocabulary(settings));
-  Playlist playlist(tokenizer, settings["folder"]);
+  const Token end = tokenizer.eos().value_or(kEndTurn);
+  Playlist playlist(tokenizer, end, settings["folder"]);
   const auto script = [&](std::span<const Token> history) {
     const std::optional<Token> listed = playlist.next(history);
-    return listed ? *listed : follow_script(history).value_or(*tokenizer.eos());
+    return listed ? *listed : follow_script(history).value_or(end);
   };
   const int context = number("context", 4096);
   ScriptedRunner runner({.batch_tokens = 64, .batch_outputs = 16, .pages = 4 * context / kPageTokens}, tokenizer.size(),

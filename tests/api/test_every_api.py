@@ -57,6 +57,17 @@ def test_a_returned_turn_is_cached(api, stream):
     assert first.prompt_tokens + first.output_tokens - 1 <= second.cached_tokens < second.prompt_tokens
 
 
+def test_a_real_vocabulary(build, checkpoint, vendor):
+    """Its tokens straddle the markup, and the model's split of a word is not the tokenizer's."""
+    with agent_server(build, vocabulary=checkpoint / "tokenizer.json") as server:
+        api = vendor(server)
+        server.play([reply("Sear"), "ching.\n" + call("grep", pattern="<é😀>")], reply("done"))
+        first = api.ask(user("task"), TOOLS, stream=True)
+        second = api.ask(user("task") + first.history + api.results(first.ids, "found"), TOOLS, stream=True)
+    assert (first.text, first.calls, second.text) == ("Searching.", [("grep", {"pattern": "<é😀>"})], "done")
+    assert second.cached_tokens == first.prompt_tokens + first.output_tokens - 1
+
+
 def test_a_conversation_gives_the_same_prompt_in_every_api(api):
     api.server.play(reply("Looking.", call("grep", pattern="a"), reasoning="why"), "")
     history = [{"role": "system", "content": "rules"}, *user("task")]
