@@ -2,116 +2,14 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <cmath>
 #include <deque>
 
-#include "cpu/programs.h"
-#include "ops/reference.h"
+#include "cpu/random_program.h"
 
 namespace brasa::cpu {
 namespace {
 
-using ops::Activation;
-using Pairing = ops::Rope::Pairing;
 using enum WeightType;
-
-constexpr int kVocabulary = 101;
-constexpr CacheTypes kIntegerCache = {.keys = CacheType::kI16, .values = CacheType::kI16};
-constexpr CacheTypes kHalfCache = {.keys = CacheType::kF16, .values = CacheType::kF16};
-
-// Tolerances are fractions of the expected logits' root mean square. A float is rounded by 6e-8 and a half by 5e-4;
-// sums, exponentials of scores and the worst of many values each take a few times that.
-constexpr double kFloatTolerance = 5e-5;
-constexpr double kHalfTolerance = 1.5e-2;
-
-bool all_finite(const Floats& values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
-}
-
-// Adds operations with random weights, whose outputs have a deviation near 1.
-class RandomProgram : public TestProgram {
- public:
-  Activation input(int width, float deviation = 1, WeightType type = kF32) {
-    return embed(width, random.normals(kVocabulary * width, deviation), type);
-  }
-
-  // The epsilon is large enough to be missed.
-  ops::Norm norm(int width, float gain = 1) {
-    return {.weight = weight(width, random.uniforms(width, gain / 2, gain * 1.5F)), .epsilon = 0.01F};
-  }
-  ops::Weight bias(int width) { return weight(width, random.normals(width)); }
-  ops::Weight matrix(Activation from, int rows, WeightType type = kF32) {
-    return weight(width_of(from), random.normals(rows * width_of(from), 1 / std::sqrt(width_of(from))), type);
-  }
-
-  Activation project(Activation from, int width, WeightType type) {
-    const Activation output = beside(from, width);
-    ops.emplace_back(
-        ops::Project{.input = from,
-                     .norm = norm(width_of(from)),
-                     .targets = {{.matrix = matrix(from, width, type), .bias = bias(width), .output = output}}});
-    return output;
-  }
-
-  void add(Activation from, Activation residual, WeightType type) {
-    ops.emplace_back(
-        ops::ProjectAdd{.input = from, .matrix = matrix(from, width_of(residual), type), .residual = residual});
-  }
-
-  Activation gated(Activation from, const ops::Norm& input_norm, int width, WeightType gate, WeightType up) {
-    const Activation output = beside(from, width);
-    ops.emplace_back(ops::ProjectGated{.input = from,
-                                       .norm = input_norm,
-                                       .gate = matrix(from, width, gate),
-                                       .up = matrix(from, width, up),
-                                       .output = output});
-    return output;
-  }
-
-  // The frequencies have few bits, so that angles are exact in single precision too.
-  void set_rope(Pairing pairing, int pairs, float magnitude = 1) {
-    rope = {.pairing = pairing, .magnitude = magnitude};
-    for (int pair = 0; pair < pairs; ++pair) {
-      rope.frequencies.push_back(std::ceil(1024 * std::pow(1000.0F, -1.0F * pair / pairs)) / 1024);
-    }
-  }
-
-  // Scores get a deviation of `sharpness` from the norms, if there are any.
-  Activation attend(Activation queries, Activation keys, Activation values, bool normed, float sharpness = 3) {
-    ops::CacheKeysValues cache = {.layer = attention.layers++, .keys = keys, .values = values};
-    const int width = attention.heads * attention.head_size;
-    ops::Attend op = {
-        .layer = cache.layer, .queries = queries, .gated = width_of(queries) > width, .output = beside(queries, width)};
-    if (normed) {
-      cache.key_norm = norm(attention.head_size);
-      op.query_norm = norm(attention.head_size, sharpness);
-    }
-    ops.insert(ops.end(), {cache, op});
-    return op.output;
-  }
-
-  // source(width) makes each input. Decays are slow, so that a token is felt long after.
-  Activation recur(const auto& source) {
-    const auto [layers, key_heads, heads, size, taps] = delta_net;
-    const ops::DeltaNet op = {.layer = delta_net.layers++,
-                              .mixed = source(delta_net.channels()),
-                              .gate = source(heads * size),
-                              .alpha = source(heads),
-                              .beta = source(heads),
-                              .conv = weight(taps, random.normals(taps * delta_net.channels(), 0.5F)),
-                              .decay_rate = weight(heads, random.uniforms(heads, -0.1F, -0.01F)),
-                              .alpha_bias = bias(heads),
-                              .output_norm = norm(size),
-                              .output = activation(heads * size)};
-    ops.emplace_back(op);
-    return op.output;
-  }
-
-  int width_of(Activation of) const { return (*this)[of].width; }
-  Activation beside(Activation other, int width) { return activation(width, (*this)[other].rows); }
-
-  Random random;
-};
 
 // Two DeltaNet layers, two of attention and a feed-forward one. The last computes queries for the outputs alone.
 RandomProgram hybrid_model(bool quantize) {
@@ -133,37 +31,6 @@ RandomProgram hybrid_model(bool quantize) {
   model.logits = model.project(residual, kVocabulary, type(kBF16));
   return model;
 }
-
-// A sequence of random tokens and the logits that the scalar definitions give it.
-class Reference {
- public:
-  Reference(const ops::Program& program, int length)
-      : program_(program),
-        tokens_(Random().tokens(length, kVocabulary)),
-        logits_(ops::run_reference(program, tokens_)) {}
-
-  void expect(const RunOptions& options = {}, double tolerance = kFloatTolerance) const {
-    const size_t width = program_.vocabulary_size();
-    const auto expected = std::span(logits_).last(std::min<size_t>(options.outputs, tokens_.size()) * width);
-    const double typical =
-        std::sqrt(std::inner_product(logits_.begin(), logits_.end(), logits_.begin(), 0.0) / logits_.size());
-    ASSERT_GT(typical, 0);
-    for (const Kernels* kernels : supported_kernels()) {
-      const Floats actual = run_sequence(program_, *kernels, tokens_, options);
-      ASSERT_EQ(actual.size(), expected.size());
-      for (size_t i = 0; i < actual.size(); ++i) {
-        ASSERT_NEAR(actual[i], expected[i], tolerance * typical)
-            << std::format("{}, {} threads, chunks of {}: output {}, column {}", kernels->name, options.threads,
-                           options.chunk, i / width, i % width);
-      }
-    }
-  }
-
- private:
-  const ops::Program& program_;
-  std::vector<Token> tokens_;
-  Floats logits_;
-};
 
 // ---- Each operation against its definition ----
 
@@ -222,106 +89,6 @@ TEST(Projections, GateByValuesWhoseExponentialOverflows) {
   const Activation input = program.input(40);
   program.logits = program.select(program.gated(input, program.norm(40, 200), 40, kF32, kF32));
   Reference(program, 9).expect();
-}
-
-struct AttentionCase {
-  const char* name;
-  int kv_heads = 2;
-  int group = 1;
-  int head_size = 16;
-  int length = kPageTokens + 7;
-  Pairing pairing = Pairing::kHalves;
-  int rotated = head_size;
-  float magnitude = 1;
-  bool normed = false;
-  bool gated = false;
-  float sharpness = 3;  // the deviation of the scores: a few positions get most of the weight
-};
-
-RandomProgram attention_program(const AttentionCase& test, ops::Rows rows = ops::Rows::kAll) {
-  RandomProgram program;
-  program.attention = {.heads = test.kv_heads * test.group, .kv_heads = test.kv_heads, .head_size = test.head_size};
-  program.set_rope(test.pairing, test.rotated / 2, test.magnitude);
-  const int width = test.kv_heads * test.head_size;
-  Activation queries = program.input(width * test.group * (test.gated ? 2 : 1), test.sharpness);
-  if (rows == ops::Rows::kOutputs) queries = program.select(queries);
-  const Activation keys = program.input(width);
-  const Activation output = program.attend(queries, keys, program.input(width), test.normed, test.sharpness);
-  program.logits = rows == ops::Rows::kAll ? program.select(output) : output;
-  return program;
-}
-
-class Attends : public testing::TestWithParam<AttentionCase> {};
-
-TEST_P(Attends, AsDefined) {
-  const RandomProgram program = attention_program(GetParam());
-  const Reference reference(program, GetParam().length);
-  reference.expect();
-  reference.expect({.chunk = 1});
-  reference.expect({.threads = 2, .chunk = 37});
-  reference.expect({.cache = kHalfCache}, kHalfTolerance);
-  reference.expect({.chunk = 1, .cache = kHalfCache}, kHalfTolerance);
-  reference.expect({.chunk = 5, .cache = {.keys = CacheType::kF16, .values = CacheType::kF32}}, kHalfTolerance);
-  // A weighted mean of values is off by no more than the largest of them is: 2⁻¹¹ of a few deviations.
-  reference.expect({.chunk = 5, .cache = {.keys = CacheType::kF32, .values = CacheType::kF16}}, 0x1p-11 * 10);
-  // Integers are held to the bounds of halves.
-  reference.expect({.cache = kIntegerCache}, kHalfTolerance);
-  reference.expect({.chunk = 1, .cache = kIntegerCache}, kHalfTolerance);
-  reference.expect({.chunk = 5, .cache = {.keys = CacheType::kI16, .values = CacheType::kF16}}, kHalfTolerance);
-  reference.expect({.chunk = 5, .cache = {.keys = CacheType::kF32, .values = CacheType::kI16}}, 0x1p-11 * 10);
-}
-
-const AttentionCase kAttentionCases[] = {
-    {.name = "Plain"},
-    {.name = "NoRotation", .rotated = 0},
-    {.name = "AdjacentPairs", .group = 3, .head_size = 48, .pairing = Pairing::kAdjacent},
-    {.name = "SomeAdjacentPairs", .head_size = 80, .pairing = Pairing::kAdjacent, .rotated = 22, .magnitude = 1.2F},
-    {.name = "SomeHalves", .group = 4, .head_size = 64, .rotated = 22, .magnitude = 0.8F},
-    {.name = "Normed", .kv_heads = 1, .group = 8, .head_size = 128, .normed = true},
-    {.name = "Gated", .kv_heads = 3, .group = 3, .head_size = 48, .gated = true},
-    {.name = "NormedAndGated", .group = 2, .head_size = 256, .rotated = 64, .normed = true, .gated = true},
-    {.name = "GroupLargerThanATile", .kv_heads = 1, .group = 64},
-    {.name = "OneWholeSegment", .length = kSegmentTokens},
-    {.name = "OnePastASegment", .kv_heads = 1, .group = 3, .head_size = 80, .length = kSegmentTokens + 1},
-    {.name = "ThreeSegments", .group = 2, .length = 2 * kSegmentTokens + kPageTokens + 3, .gated = true},
-};
-INSTANTIATE_TEST_SUITE_P(, Attends, testing::ValuesIn(kAttentionCases),
-                         [](const auto& test) { return std::string(test.param.name); });
-
-// A score's rounding grows with the score, and goes into the weight whole.
-TEST(Attend, TakesScoresWhoseExponentialOverflows) {
-  const RandomProgram program = attention_program({.kv_heads = 1, .sharpness = 120});
-  Reference(program, 2 * kSegmentTokens + 9).expect({}, 40 * kFloatTolerance);
-}
-
-// Queries parallel to their keys make the largest scores, and equal weights on equal values the largest sums.
-TEST(Attend, FillsIntegerSumsWithoutOverflow) {
-  for (const int size : {16, 256}) {
-    RandomProgram program;
-    program.attention = {.heads = 1, .kv_heads = 1, .head_size = size};
-    Floats table(kVocabulary * size, 1.0F);
-    for (int i = 0; i < size; ++i) table[i] = -1;  // token 0, which a wrapped score would make the favourite
-    const Activation same = program.embed(size, table);
-    program.logits = program.select(program.attend(same, same, same, false));
-    Reference(program, kSegmentTokens + 9).expect({.cache = kIntegerCache}, 0x1p-11 * 10);
-  }
-}
-
-TEST(Attend, StaysFiniteOnKeysAndValuesTooLargeForHalves) {
-  RandomProgram program;
-  program.attention = {.heads = 1, .kv_heads = 1, .head_size = 16};
-  const Activation large = program.input(16, 1e5F);
-  program.logits = program.select(program.attend(program.input(16), large, large, false));
-  for (const Kernels* kernels : supported_kernels()) {
-    EXPECT_TRUE(all_finite(run_sequence(program, *kernels, Random().tokens(9, kVocabulary), {.cache = kHalfCache})))
-        << kernels->name;
-  }
-}
-
-// With more threads than tiles, each tile is split by segment, and the partials do not fit the scratch at once.
-TEST(Attend, MergesSplitTilesOverSeveralWaves) {
-  const RandomProgram program = attention_program({.kv_heads = 1, .group = 4});
-  Reference(program, 4 * kSegmentTokens + 50).expect({.threads = 32});
 }
 
 TEST(DeltaNet, RecursAsDefined) {
@@ -478,8 +245,11 @@ class Traffic {
 // Rounding activations to 8 bits could hide a difference in the last bit, so one of the models has none of that.
 TEST(SameBits, WhateverTheBatchesThreadsPagesAndSnapshots) {
   unsigned seed = 0;
-  for (const auto& [quantize, cache] :
-       {std::pair{false, RunOptions().cache}, {false, kIntegerCache}, {true, kHalfCache}}) {
+  for (const auto& [quantize, cache] : {std::pair{false, RunOptions().cache},
+                                        {false, kIntegerCache},
+                                        {true, kHalfCache},
+                                        {false, {.keys = CacheType::kQ8_0, .values = CacheType::kQ4_0}},
+                                        {false, {.keys = CacheType::kQ5_1, .values = CacheType::kQ8_0}}}) {
     const RandomProgram model = hybrid_model(quantize);
     const RunOptions alone = {.cache = cache};
     for (const Kernels* kernels : supported_kernels()) {
@@ -497,17 +267,6 @@ TEST(SameBits, WhateverTheBatchesThreadsPagesAndSnapshots) {
         if (HasFailure()) return;
       }
     }
-  }
-}
-
-// One thread splits no tile. With more, each of these tiles has more partials than two waves hold.
-TEST(SameBits, WhenOneTileSpansSeveralWaves) {
-  const RandomProgram program = attention_program({.kv_heads = 1, .group = 64}, ops::Rows::kOutputs);
-  const auto tokens = Random().tokens(70 * kSegmentTokens + 1, kVocabulary);
-  for (const Kernels* kernels : supported_kernels()) {
-    const Floats whole = run_sequence(program, *kernels, tokens, {.chunk = 1000, .outputs = 2});
-    const Floats split = run_sequence(program, *kernels, tokens, {.threads = 2, .chunk = 1000, .outputs = 2});
-    EXPECT_TRUE(all_finite(whole) && same_bits(split, whole)) << kernels->name;
   }
 }
 

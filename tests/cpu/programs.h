@@ -12,6 +12,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/memory.h"
+#include "support/random_blocks.h"
 
 // Small programs with random weights, and a plain way to run them.
 namespace brasa::cpu {
@@ -59,7 +60,13 @@ class Random {
   std::mt19937 engine_;
 };
 
+inline double root_mean_square(std::span<const float> values) {
+  return std::sqrt(std::inner_product(values.begin(), values.end(), values.begin(), 0.0) / values.size());
+}
+
+// A format that Brasa only reads gets other values, of the same magnitude.
 inline std::vector<std::byte> quantized(WeightType type, std::span<const float> values) {
+  if (format_of(type).quantize == nullptr) return random_blocks(type, values.size(), root_mean_square(values));
   std::vector<std::byte> bytes(format_of(type).bytes(values.size()));
   format_of(type).quantize(values, bytes.data());
   return bytes;

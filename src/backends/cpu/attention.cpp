@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "backends/cpu/cache_layout.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
 
@@ -14,7 +15,6 @@ constexpr int kHeadMultiple = 16;
 constexpr int kTileRows = 96;       // share each read of a segment from memory
 constexpr int kWaveRows = 2048;     // bounds the scratch of split tiles, whatever the context
 constexpr int kTilesPerThread = 4;  // a sequence with fewer is split along its context
-constexpr int kCacheTaskTokens = 32;
 
 }  // namespace
 
@@ -27,19 +27,25 @@ Attention::Attention(Workspace& workspace, CacheTypes types)
       tile_tokens_(std::max(1, kTileRows / group_)),
       tile_rows_(tile_tokens_ * group_),
       wave_rows_(std::max(kWaveRows, 2 * tile_rows_)),
-      key_bytes_(planes_bytes(types.keys, shape_.head_size)),
-      value_bytes_(planes_bytes(types.values, round_up(shape_.head_size, kPlaneWidth))) {
+      value_size_(stored_size(types.values, shape_.head_size)),
+      key_bytes_(head_bytes(types.keys, Side::kKeys, shape_.head_size)),
+      value_bytes_(head_bytes(types.values, Side::kValues, shape_.head_size)),
+      prepared_(workspace.pool().threads()) {
   if (shape_.head_size % kHeadMultiple != 0) {
     throw Error("attention heads of size {} are not supported: it must be a multiple of {}", shape_.head_size,
                 kHeadMultiple);
   }
   const int all_tile_rows = workspace.pool().threads() * tile_rows_;
-  const int partial_width = kPartialValues + round_up(shape_.head_size, kPlaneWidth);
+  const int padded_size = round_up(shape_.head_size, kPlaneWidth);
+  const int partial_width = kPartialValues + padded_size;
   turns_ = workspace.scratch_rows(workspace.batch_tokens(), 2 * workspace.program().rope.frequencies.size());
-  queries_ = workspace.scratch_rows(all_tile_rows, shape_.head_size);
+  queries_ = workspace.scratch_rows(all_tile_rows, padded_size);
   totals_ = workspace.scratch_rows(all_tile_rows, partial_width);
   partials_ = workspace.scratch_rows(workspace.pool().threads() * kSliceRows, partial_width);
   scores_ = workspace.scratch_by_thread(kSliceRows * kScoreStride);
+  if (is_packed(types.keys) || is_packed(types.values)) {
+    unpacked_ = workspace.scratch_by_thread(2 * kSegmentTokens * padded_size / sizeof(float));
+  }
   positions_ = workspace.scratch<int>(all_tile_rows);
   wave_ = workspace.scratch_rows(wave_rows_, partial_width);
 }
@@ -51,8 +57,9 @@ void Attention::set_positions(std::span<const Run> runs) {
     workspace_.pool().run(run.tokens, [&](int token, int) {
       float* turns = turns_[run.first_token + token];
       for (size_t pair = 0; pair < pairs; ++pair) {
-        // In single precision, as the models were trained.
-        const float angle = static_cast<float>(run.position + token) * rope.frequencies[pair];
+        // A float holds the angle at position 200,000 only to 0.01, so whole turns are taken off first.
+        const double circles = (run.position + token) * (rope.frequencies[pair] * (std::numbers::inv_pi / 2));
+        const auto angle = static_cast<float>((circles - std::rint(circles)) * (2 * std::numbers::pi));
         turns[pair] = rope.magnitude * std::cos(angle);
         turns[pairs + pair] = rope.magnitude * std::sin(angle);
       }
@@ -78,13 +85,22 @@ void Attention::prepare_head(const float* head, const PreparedNorm& norm, int to
                   rope.pairing == ops::Rope::Pairing::kAdjacent, scale);
 }
 
+std::span<float> Attention::rotate_for(CacheType type, float* head) const {
+  const std::span stored(head, stored_size(type, shape_.head_size));
+  if (cache_format(type).is_quantized) {
+    std::ranges::fill(stored.subspan(shape_.head_size), 0.0F);
+    kernels_.hadamard(stored);
+  }
+  return stored;
+}
+
 void Attention::cache(int layer, const PreparedNorm& key_norm, std::span<const Run> runs, Buffer keys, Buffer values) {
   tiles_.clear();
   for (const Run& run : runs) {
     for (int kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
-      // Tasks part at fixed positions, because neighbouring ones share cells and cache lines.
+      // Tasks part between pages, because the positions of one share bytes.
       for (int first = 0, end = 0; first < run.tokens; first = end) {
-        end = std::min(run.tokens, round_up(run.position + first + 1, kCacheTaskTokens) - run.position);
+        end = std::min(run.tokens, round_up(run.position + first + 1, kPageTokens) - run.position);
         tiles_.push_back({.run = &run, .first = first, .tokens = end - first, .kv_head = kv_head});
       }
     }
@@ -93,10 +109,13 @@ void Attention::cache(int layer, const PreparedNorm& key_norm, std::span<const R
     const auto& [run, first, tokens, kv_head] = tiles_[index];
     const CachedHead head = cached_head(layer, kv_head, *run);
     float* key = queries_[thread * tile_rows_];
+    float* value = totals_[thread * tile_rows_];
     for (int token = first; token < first + tokens; ++token) {
       const int row = run->first_row + token;
       prepare_head(keys[row] + kv_head * head.size, key_norm, run->first_token + token, 1, key);
-      kernels_.cache_position(head, run->position + token, key, values[row] + kv_head * head.size);
+      std::copy_n(values[row] + kv_head * head.size, head.size, value);
+      kernels_.cache_position(head, run->position + token, rotate_for(types_.keys, key).data(),
+                              rotate_for(types_.values, value).data());
     }
   });
 }
@@ -107,6 +126,7 @@ int Attention::segments_of(const Tile& tile) {
 
 void Attention::attend(const Call& call, std::span<const Run> runs) {
   const int threads = workspace_.pool().threads();
+  std::ranges::fill(prepared_, Tile{});
   for (const Run& run : runs) {
     const bool few_tiles =
         threads > 1 && divide_up(run.tokens, tile_tokens_) * shape_.kv_heads < kTilesPerThread * threads;
@@ -152,8 +172,7 @@ void Attention::run_wave(const Call& call) {
   pool.run(static_cast<int>(merges_.size()), [&](int index, int) {
     const auto& [tile, row, segments, completes_tile] = merges_[index];
     for (int segment = 1; segment < segments; ++segment) {
-      kernels_.merge_partials(wave_.from(row), wave_.from(row + segment * rows_of(tile)), rows_of(tile),
-                              shape_.head_size);
+      kernels_.merge_partials(wave_.from(row), wave_.from(row + segment * rows_of(tile)), rows_of(tile), value_size_);
     }
     if (completes_tile) write_output(call, tile, wave_.from(row));
   });
@@ -162,39 +181,46 @@ void Attention::run_wave(const Call& call) {
   wave_rows_used_ = 0;
 }
 
-void Attention::run_task(const Call& call, const Task& task, int thread) {
-  const Tile& tile = task.tile;
+void Attention::prepare_queries(const Call& call, const Tile& tile, int thread) {
   const Run& run = *tile.run;
-  const int own_rows = thread * tile_rows_;
-  const Buffer queries = queries_.from(own_rows);
-  const std::span positions(positions_ + own_rows, rows_of(tile));
   const int head_stride = shape_.head_size * (call.gated ? 2 : 1);
   const float scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(shape_.head_size));
   for (int row = 0; row < rows_of(tile); ++row) {
     const int token = tile.first + row / group_;
     const int head = tile.kv_head * group_ + row % group_;
+    float* query = queries_[thread * tile_rows_ + row];
     prepare_head(call.queries[run.first_row + token] + head * head_stride, call.query_norm, run.first_token + token,
-                 scale, queries[row]);
-    kernels_.encode_query(types_.keys, {queries[row], queries[row] + shape_.head_size});
-    positions[row] = run.position + token;
+                 scale, query);
+    kernels_.encode_query(types_.keys, rotate_for(types_.keys, query));
+    positions_[thread * tile_rows_ + row] = run.position + token;
   }
+  prepared_[thread] = tile;
+}
 
-  const CachedHead head = cached_head(call.layer, tile.kv_head, run);
+void Attention::run_task(const Call& call, const Task& task, int thread) {
+  const Tile& tile = task.tile;
+  if (prepared_[thread] != tile) prepare_queries(call, tile, thread);
+  const int own_rows = thread * tile_rows_;
+  const Buffer queries = queries_.from(own_rows);
+  const std::span positions(positions_ + own_rows, rows_of(tile));
+  const CachedHead head = cached_head(call.layer, tile.kv_head, *tile.run);
   const bool whole = task.segment == kAllSegments;
   const Buffer totals = whole ? totals_.from(own_rows) : wave_.from(task.row);
   const Buffer partials = partials_.from(thread * kSliceRows);
   const int slice_rows = divide_up(rows_of(tile), divide_up(rows_of(tile), kSliceRows));  // 8 go as 4 + 4
   const int first = whole ? 0 : task.segment;
   for (int segment = first; segment < (whole ? segments_of(tile) : first + 1); ++segment) {
-    for (int row = 0; row < rows_of(tile); row += slice_rows) {
-      const int rows = std::min(slice_rows, rows_of(tile) - row);
+    for (int end = rows_of(tile); end > 0; end -= slice_rows) {
+      const int rows = std::min(slice_rows, end);
+      const int row = end - rows;
       kernels_.attend_segment(head, segment,
                               {.queries = queries.from(row),
                                .positions = positions.subspan(row, rows),
                                .scores = scores_[thread],
                                .partials = segment == first ? totals.from(row) : partials,
-                               .is_first = row == 0});
-      if (segment > first) kernels_.merge_partials(totals.from(row), partials, rows, head.size);
+                               .unpacked = reinterpret_cast<std::byte*>(unpacked_[thread]),
+                               .is_first = end == rows_of(tile)});
+      if (segment > first) kernels_.merge_partials(totals.from(row), partials, rows, value_size_);
     }
   }
   if (whole) write_output(call, tile, totals);
@@ -207,6 +233,8 @@ void Attention::write_output(const Call& call, const Tile& tile, Buffer totals) 
     const int head = tile.kv_head * group_ + row % group_;
     const std::span output(call.output[token_row] + head * size, size);
     const float scale = 1 / totals[row][kPartialSum];
+    if (cache_format(types_.values).is_quantized)
+      kernels_.hadamard(std::span(totals[row] + kPartialValues, value_size_));
     std::ranges::transform(std::span(totals[row] + kPartialValues, size), output.begin(),
                            [scale](float value) { return value * scale; });
     if (call.gated) kernels_.gate_by_sigmoid(output, call.queries[token_row] + (2 * head + 1) * size);

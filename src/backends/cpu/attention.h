@@ -35,6 +35,8 @@ class Attention {
     int first;  // counted within the run
     int tokens;
     int kv_head;
+
+    bool operator==(const Tile&) const = default;
   };
   // A whole tile, or one segment of it whose partials go to the wave's rows from `row`.
   struct Task {
@@ -53,6 +55,9 @@ class Attention {
 
   CachedHead cached_head(int layer, int kv_head, const Run& run) const;
   void prepare_head(const float* head, const PreparedNorm& norm, int token, float scale, float* output) const;
+  // Pads and rotates a head, if this type is quantized. Returns it at its stored size.
+  std::span<float> rotate_for(CacheType type, float* head) const;
+  void prepare_queries(const Call& call, const Tile& tile, int thread);
   int rows_of(const Tile& tile) const { return tile.tokens * group_; }
   static int segments_of(const Tile& tile);
 
@@ -69,6 +74,7 @@ class Attention {
   int tile_tokens_;
   int tile_rows_;
   int wave_rows_;
+  int value_size_;    // as stored
   size_t key_bytes_;  // of one head in one page
   size_t value_bytes_;
   Mapping pages_;
@@ -78,9 +84,11 @@ class Attention {
   Buffer totals_;
   Buffer partials_;  // a slice of rows for each thread
   Buffer scores_;    // by thread
+  Buffer unpacked_;  // by thread
   int* positions_;
   Buffer wave_;  // partials of split tiles
 
+  std::vector<Tile> prepared_;  // by thread: the tile whose queries and positions it holds
   std::vector<Tile> tiles_;
   std::vector<Task> tasks_;
   std::vector<Merge> merges_;

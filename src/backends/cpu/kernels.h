@@ -55,17 +55,7 @@ struct ProductKernel {
 inline constexpr int kSegmentTokens = 4 * kPageTokens;
 inline constexpr int kScoreStride = kSegmentTokens + 16;  // an odd number of cache lines
 
-// One head's share of a page is made of planes of kPlaneWidth elements a row. Keys are one plane,
-// [dimension][position]; values are one plane for every kPlaneWidth dimensions, [position][dimension].
-inline constexpr int kPlaneWidth = 64;
-static_assert(kPlaneWidth == kPageTokens);
-
-// Of one head's keys or values in one page.
-constexpr size_t planes_bytes(CacheType type, size_t dimensions) {
-  return kPageTokens * (dimensions * (type == CacheType::kF32 ? 4 : 2) + (type == CacheType::kI16 ? sizeof(float) : 0));
-}
-
-// One key-value head of one layer of one sequence.
+// One key-value head of one layer of one sequence. cache_layout.h describes its bytes.
 struct CachedHead {
   std::byte* keys;    // in page 0
   std::byte* values;  // in page 0
@@ -88,7 +78,10 @@ struct Slice {
   std::span<const int> positions;  // by row, ascending
   float* scores;                   // scratch for [kSliceRows][kScoreStride]
   Buffer partials;
-  bool is_first;  // to read this segment, which may then have to come from memory
+  // The first slice to read a segment sees the most of it. It fetches it from memory, and leaves packed keys and values
+  // here for the others: [2][kSegmentTokens * stored size].
+  std::byte* unpacked;
+  bool is_first;
 };
 
 // ---- DeltaNet ----
@@ -129,15 +122,21 @@ struct Kernels {
   // Each takes a strip's sums, and the first `columns` of every token's.
   void (*store_sums)(const float* sums, int tokens, int columns, const float* bias, bool add, Buffer output);
   void (*store_gated_sums)(const float* gate, const float* up, int tokens, int columns, Buffer output);
+  // output[rows[token]] += weights[token] · sums[token]
+  void (*scatter_sums)(const float* sums, std::span<const int> rows, const float* weights, int columns, Buffer output);
 
   void (*normalize)(std::span<const float> input, const float* weight, float epsilon, float* output);
+  void (*softmax)(std::span<float> values);
+  void (*sigmoid)(std::span<float> values);
   // values ⊙= silu(gate), and values ⊙= σ(gate)
   void (*gate_by_silu)(std::span<float> values, const float* gate);
   void (*gate_by_sigmoid)(std::span<float> values, const float* gate);
 
   // `turns` holds the cosines, then the sines. The result is multiplied by `scale`.
   void (*rotate)(std::span<float> head, std::span<const float> turns, bool adjacent, float scale);
-  // Two threads may not write positions 2i and 2i + 1 at once.
+  // The rotation of ops/cache_format.h.
+  void (*hadamard)(std::span<float> head);
+  // One thread writes a head's share of a page, in the order of positions.
   void (*cache_position)(const CachedHead& head, int position, const float* key, const float* value);
   // In place. Weights are powers of two, so a query is scaled by log₂e before.
   void (*encode_query)(CacheType keys, std::span<float> query);

@@ -1,4 +1,4 @@
-// The ways in which the attention cache stores keys and values. Each type supplies
+// The cache types of 16 bits or more. Each type supplies
 //   Cell, Sums, right() and step(): the arithmetic of a product with a plane, a Cell being kPerCell numbers;
 //   store_key and store_value;
 //   encode_query and encode_weights, which turn a row of floats into the product's left operand, in place;
@@ -13,12 +13,26 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/cache_layout.h"
 #include "backends/cpu/simd/dot-inl.h"
 #include "base/arithmetic.h"
-#include "base/half.h"
+#include "weights/grid_search.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace brasa::cpu::HWY_NAMESPACE {
+
+HWY_INLINE Floats widened(const float* from) { return load(from); }
+HWY_INLINE Floats widened(const Half* from) {
+  const hn::Rebind<hwy::float16_t, decltype(kFloats)> halves;
+  const Floats values = hn::PromoteTo(kFloats, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(from)));
+  if constexpr (HWY_TARGET != HWY_SSE2) return values;
+  // Without F16C, Highway turns a NaN into a large number, which would hide a fault.
+  return hn::IfThenElse(hn::Gt(hn::Abs(values), splat(kLargestHalf)), hn::NaN(kFloats), values);
+}
+HWY_INLINE Floats widened(const BFloat* from) {
+  const hn::Rebind<hwy::bfloat16_t, decltype(kFloats)> halves;
+  return hn::PromoteTo(kFloats, hn::LoadU(halves, reinterpret_cast<const hwy::bfloat16_t*>(from)));
+}
 
 template <class Element>
 struct FloatCache {
@@ -26,11 +40,7 @@ struct FloatCache {
   using Sums = Floats;
   static constexpr int kPerCell = 1;
 
-  static HWY_INLINE Floats right(const float* cells) { return load(cells); }
-  static HWY_INLINE Floats right(const Half* cells) {
-    const hn::Rebind<hwy::float16_t, decltype(kFloats)> halves;
-    return hn::PromoteTo(kFloats, hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(cells)));
-  }
+  static HWY_INLINE Floats right(const Cell* cells) { return widened(cells); }
   static HWY_INLINE Floats step(Floats sums, const float* left, Floats right) {
     return hn::MulAdd(splat(*left), right, sums);
   }
@@ -58,8 +68,13 @@ struct FloatCache {
 
  private:
   static HWY_INLINE Cell to_cell(float value) {
-    constexpr float kLargestHalf = 65504;
-    return static_cast<Cell>(sizeof(Cell) == 2 ? std::clamp(value, -kLargestHalf, kLargestHalf) : value);
+    if constexpr (std::is_same_v<Cell, Half>) {
+      return to_half(value);
+    } else if constexpr (std::is_same_v<Cell, BFloat>) {
+      return BFloat::from(value);
+    } else {
+      return value;
+    }
   }
 };
 
@@ -164,16 +179,20 @@ struct IntegerCache {
   }
 };
 
-// Calls function.template operator()<Cache>() with the one that implements this type.
-template <class Function>
-HWY_INLINE void with_cache(CacheType type, const Function& function) {
+// Calls function.template operator()<Cache>() with the one that implements this type, or else quantized().
+template <class Function, class Quantized>
+HWY_INLINE void with_cache(CacheType type, const Function& function, const Quantized& quantized) {
   switch (type) {
     case CacheType::kI16:
       return function.template operator()<IntegerCache>();
     case CacheType::kF16:
       return function.template operator()<FloatCache<Half>>();
+    case CacheType::kBF16:
+      return function.template operator()<FloatCache<BFloat>>();
     case CacheType::kF32:
       return function.template operator()<FloatCache<float>>();
+    default:
+      return quantized();
   }
 }
 
