@@ -40,7 +40,7 @@ void EventStream::on_progress(const Usage& usage) { sink_(ProgressEvent{usage});
 bool EventStream::on_token(const Sample& sample, const Usage& usage) {
   usage_ = usage;
   tokens_.push_back(sample.token);
-  waiting_.push_back({.token = {sample, decoded_characters_}, .begin = decoded_bytes_});
+  waiting_.push_back({.token = {.sample = sample, .offset = decoded_characters_}, .begin = decoded_bytes_});
   if (has_text(sample.token)) read(decoder_.push(tokenizer_.piece(sample.token)), Ending::kMoreToCome);
   return is_wanted_ && !stop_filter_.match();
 }

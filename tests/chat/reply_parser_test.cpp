@@ -268,21 +268,19 @@ TEST(Arguments, StreamAsTheyCome) {
   }
 }
 
-struct Typing {
-  std::string_view schema;
-  std::string_view written;
-  std::string_view json;
-};
+// A schema, a value as the model writes it, and its JSON.
+using Typing = std::array<std::string_view, 3>;
 
 void expect_typing(const ToolSyntax& syntax, const Typing& row) {
+  const auto& [schema, written, json] = row;
   Json parameters = Json::parse(R"({"$defs": {"n": {"type": "integer"}, "s": {"$ref": "#/$defs/t"},
       "t": {"type": "string"}, "loop": {"anyOf": [{"$ref": "#/$defs/loop"}, {"type": "string"}]}}})");
-  parameters["properties"]["a"] = Json::parse(row.schema);
-  std::string call = spell(syntax, "f", {{"a", syntax.is_xml() ? Json(row.written) : Json(777)}});
-  if (!syntax.is_xml()) call.replace(call.find("777"), 3, row.written);
+  parameters["properties"]["a"] = Json::parse(schema);
+  std::string call = spell(syntax, "f", {{"a", syntax.is_xml() ? Json(written) : Json(777)}});
+  if (!syntax.is_xml()) call.replace(call.find("777"), 3, written);
   EXPECT_THAT(parse({.syntax = &syntax, .tools = {tool("f", parameters)}}, call),
-              ElementsAre(std::format(R"(f {{"a":{}}})", row.json)))
-      << row.schema;
+              ElementsAre(std::format(R"(f {{"a":{}}})", json)))
+      << schema;
 }
 
 TEST(Arguments, TakeTheirTypesFromTheSchemaInXml) {
