@@ -31,6 +31,7 @@ class CacheCommand final : public Command {
       return;
     }
     folder.clear();
+    std::filesystem::remove(options_.folder() / kTurnsFile);
     std::cout << std::format("{}: deleted {}\n", options_.folder().string(), format_bytes(usage.bytes));
   }
 

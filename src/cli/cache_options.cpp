@@ -1,5 +1,8 @@
 #include "cli/cache_options.h"
 
+#include <spdlog/spdlog.h>
+
+#include "base/error.h"
 #include "base/files.h"
 
 namespace brasa {
@@ -35,6 +38,16 @@ FlagGroup CacheOptions::flags() {
 
 std::filesystem::path CacheOptions::folder() const {
   return named_folder.empty() ? cache_folder() / "prompts" : named_folder;
+}
+
+std::optional<std::filesystem::path> CacheOptions::usable_folder() const {
+  if (!use_disk || !reuse) return std::nullopt;
+  try {
+    return folder();
+  } catch (const Error& error) {
+    spdlog::warn("the disk cache is off: {}", error.what());
+    return std::nullopt;
+  }
 }
 
 }  // namespace brasa

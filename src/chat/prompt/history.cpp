@@ -112,10 +112,12 @@ void refuse_new_attachment(const std::vector<Message>& messages) {
     if (question != nullptr || message.role != Role::kUser) break;
     question = &message;
   }
-  if (question != nullptr && !question->attachment.empty()) {
-    throw Error("{0} input is not supported: this model reads only text. Send the message again without the {0}",
-                question->attachment);
-  }
+  if (question == nullptr || question->attachment.empty()) return;
+  // On Anthropic's words for an image and for a PDF, Claude Code takes it out of its history. Otherwise it would add
+  // the user's next text to the refused message, for ever.
+  const std::string& kind = question->attachment;
+  throw Error("Could not process {}: {} input is not supported, as this model reads only text",
+              kind == "file" ? "PDF or other file" : kind, kind);
 }
 
 void separate_reasoning(Message& message) {
