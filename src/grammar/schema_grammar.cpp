@@ -137,9 +137,7 @@ class SchemaWriter {
       }
       trie[node].is_name = true;
     }
-    const auto one = [&](const CharacterSet& set) {
-      return write_characters(ebnf_, set, exactly(1), Spelling::kJson);
-    };
+    const auto one = [&](const CharacterSet& set) { return write_characters(ebnf_, set, exactly(1), Spelling::kJson); };
     for (const Node& node : trie) {
       std::vector<std::string> ways;
       std::vector<CharacterSet::Range> taken = {{.first = 0, .last = 0x1F}};

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <thread>
 
 #include "sampling/sampler.h"
 
@@ -15,6 +16,7 @@ namespace brasa {
 class AsyncSampler {
  public:
   explicit AsyncSampler(Sampler sampler);
+  ~AsyncSampler();
 
   // As Sampler::sample, but after a short wait it returns nothing, and the pick is pending.
   std::optional<Sample> sample(std::span<const float> logits);
@@ -26,6 +28,7 @@ class AsyncSampler {
   struct Shared;
 
   std::shared_ptr<Shared> shared_;
+  std::thread thread_;
   std::future<Sample> pending_;
   std::chrono::steady_clock::time_point pending_since_;
 };

@@ -40,7 +40,8 @@ bool CallMatcher::push(char byte) {
 }
 
 bool CallMatcher::may_be_done() const {
-  return step_ == Step::kBareValue && bare_.closed_tags == 2 && (bare_.has_opened || (may_close() && matcher_ == nullptr));
+  return step_ == Step::kBareValue && bare_.closed_tags == 2 &&
+         (bare_.has_opened || (may_close() && matcher_ == nullptr));
 }
 
 Latitude CallMatcher::latitude() const {
@@ -282,8 +283,8 @@ bool CallMatcher::push_bare(char byte) {
     bare_.close_is_valid = matcher_ == nullptr || matcher_->is_complete();
     bare_.opened = std::max(bare_.opened - 1, 0);
     word_.clear();
-  } else if (const auto begins = [&](std::string_view tag) { return tag.starts_with(word_); };
-             std::ranges::none_of(std::array{element, syntax.parameter_close, syntax.call_close, syntax.wrapper_close}, begins)) {
+  } else if (const auto begins = [&](std::string_view tag) { return tag.starts_with(word_); }; std::ranges::none_of(
+                 std::array{element, syntax.parameter_close, syntax.call_close, syntax.wrapper_close}, begins)) {
     word_.clear();
   }
   return true;

@@ -83,7 +83,7 @@ class CallMatcher {
     bool follows_close = false;   // since a closing tag, only blanks or the start of another tag
     bool close_is_inner = false;  // that tag pairs with one that the value opened
     bool close_is_valid = false;  // the value may end at that tag
-    int closed_tags = 0;  // at its end so far: 1 after that of a parameter or call, 2 after the wrapper's too
+    int closed_tags = 0;          // at its end so far: 1 after that of a parameter or call, 2 after the wrapper's too
   };
 
   bool is_xml_level() const { return rules_->syntax->is_xml() && frames_.size() == 1; }
