@@ -2,9 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include <array>
-#include <boost/algorithm/string/case_conv.hpp>
-#include <set>
+#include <boost/algorithm/string/predicate.hpp>
 
 #include "base/error.h"
 
@@ -14,16 +12,20 @@ namespace {
 constexpr int kMostThreads = 1024;
 constexpr int kLargestBatch = 65536;
 
+std::string_view cache_type_names() {
+  static const std::string names = [] {
+    std::string list;
+    for (const CacheFormat& format : kCacheFormats) list += std::format("{}{}", list.empty() ? "" : ", ", format.name);
+    return list;
+  }();
+  return names;
+}
+
 CacheType parse_cache_type(std::string_view value) {
-  const std::string name = boost::to_lower_copy(std::string(value));
-  for (const CacheType type : {CacheType::kI16, CacheType::kF16, CacheType::kF32}) {
-    if (name == name_of(type)) return type;
+  for (const CacheFormat& format : kCacheFormats) {
+    if (boost::iequals(value, format.name)) return format.type;
   }
-  if (!std::set<std::string>{"bf16", "q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "iq4_nl"}.contains(name)) {
-    throw Error("'{}' is not a cache type; use i16, f16 or f32", value);
-  }
-  spdlog::warn("the cache type {} is not available; i16 is used instead", name);
-  return CacheType::kI16;
+  throw Error("'{}' is not a cache type; use one of {}", value, cache_type_names());
 }
 
 }  // namespace
@@ -40,17 +42,28 @@ FlagGroup ComputeOptions::flags() {
   const auto set_type = [](CacheType& type) {
     return [&type](std::string_view value) { type = parse_cache_type(value); };
   };
-  return {"Computing",
-          {threads_flag(),
-           {"-ub,--ubatch-size", "N", "LLAMA_ARG_UBATCH", "the most tokens in one pass (default: 512)",
-            set_size(micro_batch)},
-           {"-b,--batch-size", "N", "LLAMA_ARG_BATCH", "the same; the smaller counts", set_size(batch)},
-           {"-ctk,--cache-type-k", "TYPE", "LLAMA_ARG_CACHE_TYPE_K", "i16 (default), f16 or f32",
-            set_type(cpu.cache_types.keys)},
-           {"-ctv,--cache-type-v", "TYPE", "LLAMA_ARG_CACHE_TYPE_V", "i16 (default), f16 or f32",
-            set_type(cpu.cache_types.values)},
-           {"--kernels", "NAME", "BRASA_KERNELS", "avx512-vnni, avx2 or baseline (default: the fastest)",
-            [this](std::string_view value) { cpu.kernels = cpu::choose_kernels(value).name; }}}};
+  return {
+      "Computing",
+      {threads_flag(),
+       {"-ub,--ubatch-size", "N", "LLAMA_ARG_UBATCH", "the most tokens in one pass (default: 512)",
+        set_size(micro_batch)},
+       {"-b,--batch-size", "N", "LLAMA_ARG_BATCH", "the same; the smaller counts", set_size(batch)},
+       {"-ctk,--cache-type-k", "TYPE", "LLAMA_ARG_CACHE_TYPE_K", cache_type_names(), set_type(cpu.cache_types.keys)},
+       {"-ctv,--cache-type-v", "TYPE", "LLAMA_ARG_CACHE_TYPE_V", "the same for values (default for both: i16)",
+        set_type(cpu.cache_types.values)},
+       {"--kernels", "NAME", "BRASA_KERNELS", "avx512-vnni, avx2 or baseline (default: the fastest)",
+        [this](std::string_view value) { cpu.kernels = cpu::choose_kernels(value).name; }}}};
+}
+
+std::unique_ptr<ModelRunner> ComputeOptions::load(const Model& model, LoadMode mode, const Capacity& capacity) const {
+  const Placement placement =
+      gpu.place(model.program(), {.capacity = capacity, .least_pages = capacity.pages, .cache_types = cpu.cache_types});
+  for (const std::string& line : describe_placement(placement, capacity.pages, capacity.states)) spdlog::info(line);
+  auto runner = std::make_unique<ModelRunner>(model.program(), cpu, capacity.batch_tokens, capacity.batch_outputs,
+                                              placement, gpu.settings(placement, threads()));
+  model.file().hold(runner->host_weights(), mode);
+  runner->load(capacity.pages, capacity.states);
+  return runner;
 }
 
 }  // namespace brasa

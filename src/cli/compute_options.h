@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "cli/flags.h"
+#include "cli/gpu_options.h"
+#include "cli/load_options.h"
 #include "ops/cache_format.h"
-#include "runtime/cpu_runner.h"
+#include "runtime/model_runner.h"
 
 namespace brasa {
 
@@ -15,8 +17,11 @@ struct ComputeOptions {
 
   int threads() const { return cpu.threads > 0 ? cpu.threads : cpu::usable_cores(); }
   int batch_tokens() const { return std::min(batch, micro_batch); }
+  // Places and loads a model, for a command that knows the whole capacity.
+  std::unique_ptr<ModelRunner> load(const Model& model, LoadMode mode, const Capacity& capacity) const;
 
   CpuSettings cpu;
+  GpuOptions gpu;
   int batch = 2048;
   int micro_batch = 512;
 };
