@@ -109,8 +109,8 @@ struct Draft {
 }  // namespace
 
 struct Chat::State {
-  State(const Tokenizer& model_tokenizer, ChatSettings chosen)
-      : tokenizer(model_tokenizer),
+  State(Tokenizer model_tokenizer, ChatSettings chosen)
+      : tokenizer(std::move(model_tokenizer)),
         settings(std::move(chosen)),
         plain_template(tokenizer, settings.chat_template),
         constraints(tokenizer),
