@@ -18,6 +18,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-sign-compare -Wno-missing-field-
 
 find_path(BOOST_HEADERS boost/beast.hpp REQUIRED)
 find_library(XGRAMMAR xgrammar REQUIRED)
+find_path(VULKAN_HEADERS vulkan/vulkan_core.h REQUIRED)
+find_program(GLSLC glslc REQUIRED)
 find_package(CURL REQUIRED)
 find_package(hwy 1.3 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)

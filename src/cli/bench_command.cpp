@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "base/json.h"
+#include "check/speed.h"
 #include "cli/command.h"
 #include "cli/compute_options.h"
 #include "cli/load_options.h"
@@ -120,10 +121,13 @@ class BenchCommand final : public Command {
            set_list(streams_, 1, kMostStreams)},
           {"-r,--repetitions", "N", "", "default: 3",
            [this](std::string_view value) { repetitions_ = static_cast<int>(parse_integer(value, 1)); }},
+          {"--profile", "", "", "after each test on a GPU, time its last pass kernel by kernel",
+           [this](std::string_view) { profiles_ = true; }},
           {"--json", "", "", "print JSON, not a table", [this](std::string_view) { json_ = true; }}}},
         source_.flags(),
         loading_.flags(),
         compute_.flags(),
+        compute_.gpu.flags(),
         rope_flags(loading_.edits)};
   }
 
@@ -132,21 +136,18 @@ class BenchCommand final : public Command {
     log_flag_notes();
     const int streams = streams_.back();
     const int pages_each = divide_up(depths_.back() + std::max(prompts_.back(), replies_.back()), kPageTokens);
-    model.hold(loading_.mode);
-    const auto runner = make_cpu_runner(model.program(),
-                                        {.batch_tokens = std::max(compute_.batch_tokens(), streams),
-                                         .batch_outputs = streams,
-                                         .pages = streams * pages_each,
-                                         .states = streams},
-                                        compute_.cpu);
+    runner_ = compute_.load(model, loading_.mode,
+                            {.batch_tokens = std::max(compute_.batch_tokens(), streams),
+                             .batch_outputs = streams,
+                             .pages = streams * pages_each,
+                             .states = streams});
     if (!json_) {
       std::cout << std::unitbuf
-                << std::format("{}, {} kernels, {} threads\n\n", model.name(), runner->kernels_name(),
-                               runner->threads())
+                << std::format("{} on {}, {} threads\n\n", model.name(), runner_->devices(), runner_->threads())
                 << "| test    | tokens |  depth | streams |  tokens/s |   slowest |   fastest |\n"
                 << "|---------|-------:|-------:|--------:|----------:|----------:|----------:|\n";
     }
-    Bench bench(*runner, streams, pages_each);
+    Bench bench(*runner_, streams, pages_each);
     for (const int depth : depths_) {
       bench.deepen(depth);
       for (const int count : prompts_) {
@@ -161,10 +162,14 @@ class BenchCommand final : public Command {
         }
       }
     }
-    if (!json_) return;
+    if (!json_) {
+      std::cout << profile_;
+      return;
+    }
     const Json all = {{"model", model.name()},
-                      {"kernels", runner->kernels_name()},
-                      {"threads", runner->threads()},
+                      {"kernels", runner_->kernels_name()},
+                      {"devices", runner_->devices()},
+                      {"threads", runner_->threads()},
                       {"results", results_}};
     std::cout << all.dump(2, ' ', false, Json::error_handler_t::replace) << '\n';
   }
@@ -180,6 +185,12 @@ class BenchCommand final : public Command {
                         {"tokens_per_second", median},
                         {"samples", rates}});
     if (json_) return;
+    for (const auto& gpu : runner_->gpus()) {
+      if (!profiles_) break;
+      const vulkan::Ceilings ceilings = vulkan::measure_ceilings(gpu->device());
+      profile_ += std::format("\n{} of {} tokens at depth {} in {} streams, on {}:\n\n{}", test, tokens, depth, streams,
+                              gpu->device().id, check::describe_times(gpu->profile(), ceilings));
+    }
     std::cout << std::format("| {:<7} | {:>6} | {:>6} | {:>7} | {:>9.2f} | {:>9.2f} | {:>9.2f} |\n", test, tokens,
                              depth, streams, median, rates.front(), rates.back());
   }
@@ -193,6 +204,9 @@ class BenchCommand final : public Command {
   std::vector<int> streams_ = {1};
   int repetitions_ = 3;
   bool json_ = false;
+  bool profiles_ = false;
+  std::string profile_;
+  std::unique_ptr<ModelRunner> runner_;
   Json results_ = Json::array();
 };
 

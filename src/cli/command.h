@@ -24,6 +24,9 @@ class Command {
 std::unique_ptr<Command> make_serve_command();
 std::unique_ptr<Command> make_quantize_command();
 std::unique_ptr<Command> make_bench_command();
+std::unique_ptr<Command> make_perplexity_command();
+std::unique_ptr<Command> make_inspect_command();
+std::unique_ptr<Command> make_check_command();
 std::unique_ptr<Command> make_cache_command();
 
 }  // namespace brasa

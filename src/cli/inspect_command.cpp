@@ -120,6 +120,7 @@ class InspectCommand final : public Command {
             loading_.flags(),
             cache_.flags(),
             compute_.flags(),
+            compute_.gpu.flags(),
             rope_flags(loading_.edits)};
   }
   size_t most_operands() const override { return 1; }
@@ -129,7 +130,7 @@ class InspectCommand final : public Command {
       source_.repository.clear();
       source_.path = operands.front();
     }
-    const LoadedModel loaded(source_.fetch_gguf(compute_.threads()), loading_, compute_, server_.slots);
+    const LoadedModel loaded(source_.fetch_gguf(compute_.threads()), loading_, compute_, cache_, server_.slots);
     if (prints_template_) {
       const std::optional<std::string> source = loaded.model().chat_template();
       if (!source) throw Error("{} has no chat template", source_.name());
@@ -138,7 +139,8 @@ class InspectCommand final : public Command {
     }
     print_model(loaded);
     print_types(loaded.model().file().tensors());
-    print_memory(loaded.memory_request(cache_), server_.slots, compute_.cpu.cache_types);
+    print_memory(loaded.memory_request(), server_.slots, compute_.cpu.cache_types);
+    for (const std::string& line : loaded.describe_gpus()) std::cout << line << '\n';
   }
 
  private:

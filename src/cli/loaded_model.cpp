@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "base/arithmetic.h"
 #include "base/files.h"
 #include "base/printable.h"
 #include "base/progress.h"
@@ -14,23 +15,13 @@ namespace brasa {
 namespace {
 
 // Everything that decides the values in pages and states. The program's own bytes stand for the version of its kernels.
-std::string identity_of(const Model& model, const CpuRunner& runner, CacheTypes types) {
+std::string identity_of(const Model& model, const ModelRunner& runner, CacheTypes types) {
   const Mapping program = Mapping::of_file(program_file());
   std::string identity;
   for (const std::filesystem::path& part : model.file().paths()) identity += file_version(part) + "\n";
-  return identity + std::format("{} {} {} {} {}", PrefixKey::root(model.metadata().encode()).hex(),
-                                runner.kernels_name(), name_of(types.keys), name_of(types.values),
+  return identity + std::format("{} {} {} {} {}", PrefixKey::root(model.metadata().encode()).hex(), runner.identity(),
+                                name_of(types.keys), name_of(types.values),
                                 PrefixKey::root({program.data<char>(), program.bytes().size()}).hex());
-}
-
-std::optional<std::filesystem::path> disk_folder(const CacheOptions& cache) {
-  if (!cache.use_disk || !cache.reuse) return std::nullopt;
-  try {
-    return cache.folder();
-  } catch (const Error& error) {
-    spdlog::warn("the disk cache is off: {}", error.what());
-    return std::nullopt;
-  }
 }
 
 void log_plan(const MemoryRequest& request, const MemoryPlan& plan, size_t process, CacheTypes types) {
@@ -51,32 +42,61 @@ void log_plan(const MemoryRequest& request, const MemoryPlan& plan, size_t proce
   }
 }
 
+std::optional<int> pool_tokens(const Model& model, const CacheOptions& cache) {
+  return cache.pool_tokens == 0 ? model.context_length() : cache.pool_tokens;
+}
+
+Placement fit(const Model& model, const ComputeOptions& compute, const CacheOptions& cache, int slots) {
+  const auto pages = [&](int open_tokens) {
+    return divide_up(pool_tokens(model, cache).value_or(open_tokens), kPageTokens);
+  };
+  return compute.gpu.place(model.program(), {.capacity = {.batch_tokens = std::max(compute.batch_tokens(), slots),
+                                                          .batch_outputs = slots,
+                                                          .pages = pages(model.context_length()),
+                                                          .states = slots + kMostBorrowedStates},
+                                             .least_pages = pages(compute.gpu.least_context(model.context_length())),
+                                             .cache_types = compute.cpu.cache_types});
+}
+
 }  // namespace
 
 LoadedModel::LoadedModel(const std::filesystem::path& path, const LoadOptions& loading, const ComputeOptions& compute,
-                         int slots)
+                         CacheOptions cache, int slots)
     : load_mode_(loading.mode),
       cache_types_(compute.cpu.cache_types),
+      cache_(std::move(cache)),
       model_(path, loading.edits),
       tokenizer_(model_.vocabulary()),
-      runner_(model_.program(), compute.cpu, std::max(compute.batch_tokens(), slots), slots) {}
+      placement_(fit(model_, compute, cache_, slots)),
+      runner_(model_.program(), compute.cpu, std::max(compute.batch_tokens(), slots), slots, placement_,
+              compute.gpu.settings(placement_, compute.threads())) {}
 
-MemoryRequest LoadedModel::memory_request(const CacheOptions& cache) const {
-  const MemoryNeeds needs = runner_.needs();
-  return {.needs = needs,
-          .states = runner_.capacity().batch_outputs + kMostBorrowedStates,
-          .other = resident_memory() + (cache.use_disk && cache.reuse ? disk_buffer_bytes(needs.page, needs.state) : 0),
-          .available = available_memory(),
-          .trained_context = model_.context_length(),
-          .pool_tokens = cache.pool_tokens == 0 ? model_.context_length() : cache.pool_tokens,
-          .cache_ram = cache.memory_limit};
+std::vector<std::string> LoadedModel::describe_gpus() const {
+  const MemoryRequest request = memory_request();
+  return describe_placement(placement_, plan_memory(request).pages, request.states);
 }
 
-Engine& LoadedModel::start(const CacheOptions& cache) {
+size_t LoadedModel::weight_bytes() const {
+  size_t bytes = 0;
+  for (const Tensor& weight : model_.program().weights) bytes += weight.data.size();
+  return bytes;
+}
+
+MemoryRequest LoadedModel::memory_request() const {
+  const size_t disk_buffers = disk_buffer_bytes(runner_.bytes(Pool::kPages), runner_.bytes(Pool::kStates));
+  return {.needs = runner_.needs(),
+          .states = runner_.capacity().batch_outputs + kMostBorrowedStates,
+          .other = resident_memory() + (cache_.use_disk && cache_.reuse ? disk_buffers : 0),
+          .available = available_memory(),
+          .trained_context = std::min(model_.context_length(), placement_.pages * kPageTokens),
+          .pool_tokens = pool_tokens(model_, cache_),
+          .cache_ram = cache_.memory_limit};
+}
+
+Engine& LoadedModel::start(const std::optional<std::filesystem::path>& folder) {
   const int slots = runner_.capacity().batch_outputs;
-  const auto folder = disk_folder(cache);
   const size_t process = resident_memory();
-  const MemoryRequest request = memory_request(cache);
+  const MemoryRequest request = memory_request();
   const MemoryPlan plan = plan_memory(request);
 
   spdlog::info("model: {} ({}, {:.2f}B parameters, {}) from {}", printable(model_.name()), model_.family(),
@@ -84,9 +104,10 @@ Engine& LoadedModel::start(const CacheOptions& cache) {
   spdlog::info("kernels: {} on {} threads", runner_.kernels_name(), runner_.threads());
   spdlog::info("context: {} tokens a request (trained on {}), {} requests at once; disk cache: {}", plan.context,
                model_.context_length(), slots, folder ? printable(folder->string()) : "off");
+  for (const std::string& line : describe_gpus()) spdlog::info(line);
   log_plan(request, plan, process, cache_types_);
 
-  model_.hold(load_mode_);
+  model_.file().hold(runner_.host_weights(), load_mode_);
   runner_.load(plan.pages, request.states);
   CacheSettings cache_settings = {.memory_limit = plan.cache_ram};
   if (folder) cache_settings.disk.emplace(*folder);

@@ -17,26 +17,30 @@ namespace brasa {
 class LoadedModel {
  public:
   // Opens and checks the file. `slots` generations can run at once.
-  LoadedModel(const std::filesystem::path& path, const LoadOptions& loading, const ComputeOptions& compute, int slots);
+  LoadedModel(const std::filesystem::path& path, const LoadOptions& loading, const ComputeOptions& compute,
+              CacheOptions cache, int slots);
 
-  // What the memory is planned from. It loads nothing.
-  MemoryRequest memory_request(const CacheOptions& cache) const;
-  // Plans the memory, loads, and logs both. Once.
-  Engine& start(const CacheOptions& cache);
+  // What the host's memory is planned from. It loads nothing.
+  MemoryRequest memory_request() const;
+  std::vector<std::string> describe_gpus() const;
+  // Plans the memory, loads, and logs both. Once. `folder` is the disk cache's.
+  Engine& start(const std::optional<std::filesystem::path>& folder);
 
   const Model& model() const { return model_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
 
-  size_t weight_bytes() const { return runner_.needs().weights; }
+  size_t weight_bytes() const;
   // Such as "Q4_K_M".
   std::string file_type() const;
 
  private:
   LoadMode load_mode_;
   CacheTypes cache_types_;
+  CacheOptions cache_;
   Model model_;
   Tokenizer tokenizer_;
-  CpuRunner runner_;
+  Placement placement_;
+  ModelRunner runner_;
   std::unique_ptr<Engine> engine_;
 };
 

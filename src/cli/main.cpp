@@ -13,6 +13,9 @@ namespace {
 std::unique_ptr<Command> choose_command(std::span<const std::string>& words) {
   for (const auto& [name, make] : {std::pair{"quantize", &make_quantize_command},
                                    {"bench", &make_bench_command},
+                                   {"perplexity", &make_perplexity_command},
+                                   {"inspect", &make_inspect_command},
+                                   {"check", &make_check_command},
                                    {"cache", &make_cache_command}}) {
     if (words.empty() || words.front() != name) continue;
     words = words.subspan(1);

@@ -9,7 +9,7 @@
 namespace brasa {
 namespace {
 
-MetadataEdit setting(std::string_view name, auto value) {
+MetadataEdit setting(std::string_view name, const auto& value) {
   return [name, value](Metadata& metadata) { metadata.set(Hyperparameters(metadata).key(name), value); };
 }
 
@@ -20,8 +20,8 @@ void state_original_context(Metadata& metadata) {
 }
 
 float above(double lowest, double number) {
-  if (!(number > lowest && number <= std::numeric_limits<float>::max())) throw Error("it must be above {}", lowest);
-  return static_cast<float>(number);
+  if (number > lowest && number <= std::numeric_limits<float>::max()) return static_cast<float>(number);
+  throw Error("it must be above {}", lowest);
 }
 
 }  // namespace

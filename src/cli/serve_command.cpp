@@ -1,5 +1,7 @@
 #include <spdlog/spdlog.h>
 
+#include <iostream>
+
 #include "api/server.h"
 #include "cli/chat_options.h"
 #include "cli/command.h"
@@ -28,26 +30,36 @@ class ServeCommand final : public Command {
            "       brasa quantize ...          convert a checkpoint or a GGUF file\n"
            "       brasa bench ...             measure prefill and decode\n"
            "       brasa perplexity ...        measure a model's quality on a text\n"
+           "       brasa check                 test and time the GPU's kernels\n"
            "       brasa cache [clear]         show or delete the disk cache\n";
   }
 
   std::vector<FlagGroup> flags() override {
-    return {source_.flags(),  loading_.flags(), server_.flags(),   server_.access_flags(),     cache_.flags(),
-            compute_.flags(), chat_.flags(),    sampling_.flags(), rope_flags(loading_.edits), inherited_flags()};
+    return {source_.flags(),   loading_.flags(),           server_.flags(),      server_.access_flags(),
+            cache_.flags(),    compute_.flags(),           compute_.gpu.flags(), chat_.flags(),
+            sampling_.flags(), rope_flags(loading_.edits), inherited_flags()};
   }
 
   void run(std::span<const std::string> /*operands*/) override {
+    if (compute_.gpu.lists_devices()) {
+      std::cout << describe_devices(vulkan::find_devices());
+      return;
+    }
     if (server_.aliases.empty()) server_.aliases = {source_.name()};
     ApiServer server(server_.http);
     const std::filesystem::path path = source_.fetch_gguf(compute_.threads());
     server_.native.model_path = path;
     server_.native.infill_tokens = compute_.batch;
-    LoadedModel loaded(path, loading_, compute_, server_.slots);
+    LoadedModel loaded(path, loading_, compute_, cache_, server_.slots);
     const Model& model = loaded.model();
-    const Chat chat(loaded.tokenizer(), chat_.settings(model));
+    const auto disk_folder = cache_.usable_folder();
+    ChatSettings chat_settings = chat_.settings(model);
+    if (disk_folder) chat_settings.turns_file = *disk_folder / kTurnsFile;
+    if (!cache_.reuse) chat_settings.remembered_tokens = 0;
+    const Chat chat(loaded.tokenizer(), std::move(chat_settings));
     const SamplingSettings sampling = sampling_.settings(model.metadata(), loaded.tokenizer().size());
     log_flag_notes();
-    const ServedModel served = {.engine = loaded.start(cache_),
+    const ServedModel served = {.engine = loaded.start(disk_folder),
                                 .tokenizer = loaded.tokenizer(),
                                 .chat = chat,
                                 .aliases = server_.aliases,

@@ -29,9 +29,6 @@ class Model {
   const Metadata& metadata() const { return metadata_; }  // as edited
   const GgufFile& file() const { return file_; }
 
-  // Applies the mode to the program's weights.
-  void hold(LoadMode mode) const { file_.hold(program_.weights, mode); }
-
   std::string_view family() const;                        // "llama", "qwen35", ...
   const std::string& name() const { return name_; }       // general.name, or else the file's stem
   int context_length() const { return context_length_; }  // with its RoPE scaling

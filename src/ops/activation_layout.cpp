@@ -3,34 +3,36 @@
 #include <algorithm>
 #include <map>
 
+#include "ops/operands.h"
+
 namespace brasa::ops {
 namespace {
 
-using Operands = std::vector<Activation>;
-
-Operands operands(const Embed& op) { return {op.output}; }
-Operands operands(const ProjectGated& op) { return {op.input, op.output}; }
-Operands operands(const ProjectAdd& op) { return {op.input, op.residual}; }
-Operands operands(const Normalize& op) { return {op.values}; }
-Operands operands(const Experts& op) { return {op.residual}; }
-Operands operands(const SelectOutputs& op) { return {op.input, op.output}; }
-Operands operands(const CacheKeysValues& op) { return {op.keys, op.values}; }
-Operands operands(const Attend& op) { return {op.queries, op.output}; }
-Operands operands(const DeltaNet& op) { return {op.mixed, op.gate, op.alpha, op.beta, op.output}; }
-Operands operands(const Project& op) {
-  Operands all = {op.input};
-  for (const auto& target : op.targets) all.push_back(target.output);
-  return all;
+// The activations that each operation needs. A stage's first also has those it receives, and its last those it sends.
+std::vector<std::vector<Activation>> list_steps(const Program& program) {
+  std::vector<std::vector<Activation>> steps(program.ops.size());
+  const auto add = [&](size_t step, const std::vector<Activation>& more) {
+    steps[step].insert(steps[step].end(), more.begin(), more.end());
+  };
+  for (size_t step = 0; step < steps.size(); ++step) {
+    const Operands operands = operands_of(program.ops[step]);
+    add(step, operands.read);
+    add(step, operands.written);
+  }
+  for (const Stage& stage : program.stages) {
+    add(stage.first_op, stage.received);
+    add(stage.end_op - 1, stage.sent);
+  }
+  return steps;
 }
 
 }  // namespace
 
 ActivationLayout lay_out_activations(const Program& program, const std::function<size_t(Activation)>& size_of) {
-  std::vector<Operands> steps;
+  const std::vector<std::vector<Activation>> steps = list_steps(program);
   std::map<Activation, size_t> last_step;
-  for (const Op& op : program.ops) {
-    steps.push_back(std::visit([](const auto& typed) { return operands(typed); }, op));
-    for (const Activation activation : steps.back()) last_step[activation] = steps.size() - 1;
+  for (size_t step = 0; step < steps.size(); ++step) {
+    for (const Activation activation : steps[step]) last_step[activation] = step;
   }
   last_step[program.logits] = steps.size();
 

@@ -4,6 +4,8 @@
 
 namespace brasa {
 
+enum class Pool { kPages, kStates };
+
 // What a back end is sized for. Its memory is planned from these before anything is loaded.
 struct Capacity {
   int batch_tokens = 0;   // in one pass

@@ -180,6 +180,14 @@ struct DeltaNet {
 using Op = std::variant<Embed, Project, ProjectGated, ProjectAdd, Normalize, Experts, SelectOutputs, CacheKeysValues,
                         Attend, DeltaNet>;
 
+// When several devices share a model, each has a part of it as its own program, which it runs in stages.
+struct Stage {
+  size_t first_op = 0;
+  size_t end_op = 0;
+  std::vector<Activation> received;  // before its first operation
+  std::vector<Activation> sent;      // after its last
+};
+
 struct Program {
   std::vector<Tensor> weights;  // views: their file must outlive every user of the program
   // For the few matrices that have one (NVFP4): a weight that multiplies every product with the matrix, before any
@@ -187,7 +195,8 @@ struct Program {
   std::map<Weight, Weight> scales;
   std::vector<ActivationShape> activations;
   std::vector<Op> ops;
-  Activation logits{};  // has Rows::kOutputs
+  std::vector<Stage> stages;  // only a part has any
+  Activation logits{};        // has Rows::kOutputs
   Rope rope;
   AttentionShape attention;
   DeltaNetShape delta_net;

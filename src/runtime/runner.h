@@ -7,8 +7,6 @@
 
 namespace brasa {
 
-enum class Pool : uint8_t { kPages, kStates };
-
 // A model on a device, as the engine sees it. One thread uses it at a time.
 class Runner {
  public:
@@ -22,7 +20,7 @@ class Runner {
 
   virtual void copy_page(PageId from, PageId to) = 0;
 
-  // Pages and states as bytes, in a layout that is the same on every device.
+  // Pages and states as bytes, in a layout that depends on the devices.
   virtual size_t bytes(Pool pool) const = 0;
   virtual void export_bytes(Pool pool, int32_t id, std::span<std::byte> to) = 0;
   virtual void import_bytes(Pool pool, int32_t id, std::span<const std::byte> from) = 0;

@@ -16,7 +16,7 @@
 #include "models/convert.h"
 #include "models/model.h"
 #include "ops/reference.h"
-#include "runtime/cpu_runner.h"
+#include "runtime/model_runner.h"
 
 namespace brasa {
 namespace {
@@ -79,7 +79,7 @@ void run_on_cpu(const ops::Program& program, std::span<const Token> tokens, int 
   std::vector<PageId> pages(total / kPageTokens + 1);
   std::iota(pages.begin(), pages.end(), 0);
   const int states = program.delta_net.layers > 0 ? 1 : 0;
-  const auto runner = make_cpu_runner(
+  const auto runner = make_runner(
       program,
       {.batch_tokens = chunk, .batch_outputs = chunk, .pages = static_cast<int>(pages.size()), .states = states},
       {.threads = 2, .cache_types = {.keys = CacheType::kF32, .values = CacheType::kF32}});

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "ops/activation_layout.h"
 
 namespace brasa::cpu {
@@ -10,6 +9,7 @@ namespace brasa::cpu {
 Backend::Backend(const ops::Program& program, const Capacity& capacity, CacheTypes cache_types, const Kernels& kernels,
                  int threads)
     : program_(program),
+      capacity_(capacity),
       workspace_(program, capacity, kernels, threads),
       projector_(workspace_),
       experts_(workspace_),
@@ -54,14 +54,10 @@ void Backend::load(int pages, int states, bool page_experts) {
   workspace_.touch_scratch();
 }
 
-const Backend::RowSet& Backend::rows_of(ops::Activation activation) const {
-  return program_[activation].rows == ops::Rows::kAll ? all_ : outputs_;
-}
-
 Backend::Step Backend::prepare(const ops::Embed& op) {
   const Tensor& table = program_[op.table];
   return [this, &table, &format = format_of(table.type), output = buffer(op.output)] {
-    workspace_.pool().run(all_.count, [&](int row, int) {
+    workspace_.pool().run(rows_.all.count, [&](int row, int) {
       format.dequantize(&table.data[tokens_[row] * table.row_bytes()], {output[row], output[row] + table.columns()});
     });
   };
@@ -85,7 +81,7 @@ Backend::Step Backend::prepare(const ops::Experts& op) {
 
 Backend::Step Backend::prepare(const ops::SelectOutputs& op) {
   return [this, input = buffer(op.input), output = buffer(op.output), width = program_[op.input].width] {
-    for (const Run& run : outputs_.runs) {
+    for (const Run& run : rows_.outputs.runs) {
       for (int i = 0; i < run.tokens; ++i) std::copy_n(input[run.first_token + i], width, output[run.first_row + i]);
     }
   };
@@ -93,7 +89,7 @@ Backend::Step Backend::prepare(const ops::SelectOutputs& op) {
 
 Backend::Step Backend::prepare(const ops::CacheKeysValues& op) {
   return [this, op, norm = PreparedNorm(workspace_, op.key_norm)] {
-    attention_.cache(op.layer, norm, all_.runs, buffer(op.keys), buffer(op.values));
+    attention_.cache(op.layer, norm, rows_.all.runs, buffer(op.keys), buffer(op.values));
   };
 }
 
@@ -107,7 +103,7 @@ Backend::Step Backend::prepare(const ops::Attend& op) {
 }
 
 Backend::Step Backend::prepare(const ops::DeltaNet& op) {
-  return [this, layer = delta_net_.prepare(op)]() mutable { delta_net_.run(layer, all_.runs, buffers_); };
+  return [this, layer = delta_net_.prepare(op)]() mutable { delta_net_.run(layer, rows_.all.runs, buffers_); };
 }
 
 template <class ProjectingOp>
@@ -117,42 +113,35 @@ Backend::Step Backend::prepare(const ProjectingOp& op) {
   };
 }
 
-void Backend::set_batch(const Batch& batch) {
+void Backend::begin(const Batch& batch) {
+  rows_.set(batch, capacity_);
   tokens_.clear();
-  for (RowSet* rows : {&all_, &outputs_}) {
-    rows->runs.clear();
-    rows->count = 0;
-  }
   for (const Batch::Sequence& sequence : batch.sequences) {
-    const int tokens = static_cast<int>(sequence.tokens.size());
-    const int first_token = all_.count;
-    const auto add_last = [&](int count, RowSet& rows) {
-      if (count == 0) return;
-      rows.runs.push_back({.first_row = rows.count,
-                           .tokens = count,
-                           .first_token = first_token + tokens - count,
-                           .position = sequence.position + tokens - count,
-                           .pages = sequence.pages.data(),
-                           .state = sequence.state,
-                           .snapshots = sequence.snapshots});
-      rows.count += count;
-    };
-    add_last(tokens, all_);
-    add_last(sequence.outputs, outputs_);
     tokens_.insert(tokens_.end(), sequence.tokens.begin(), sequence.tokens.end());
   }
-  if (all_.count > workspace_.batch_tokens() || outputs_.count > workspace_.most_rows(program_.logits)) {
-    throw Error("a batch of {} tokens and {} outputs exceeds the plan", all_.count, outputs_.count);
-  }
+  if (program_.attention.layers > 0) attention_.set_positions(rows_.all.runs);
+}
+
+void Backend::run_steps(size_t first, size_t end) {
+  const FlushDenormals flush;
+  for (size_t step = first; step < end; ++step) steps_[step]();
 }
 
 std::span<const float> Backend::run(const Batch& batch) {
-  const FlushDenormals flush;
-  set_batch(batch);
-  attention_.set_positions(all_.runs);
-  for (const Step& step : steps_) step();
+  begin(batch);
+  run_steps(0, steps_.size());
   const Buffer logits = buffer(program_.logits);
-  return {logits[0], logits[outputs_.count]};
+  return {logits[0], logits[rows_.outputs.count]};
+}
+
+void Backend::copy_page(PageId from, PageId to) { std::ranges::copy(page(from), page(to).begin()); }
+
+void Backend::export_bytes(Pool pool, int32_t id, std::span<std::byte> to) {
+  std::ranges::copy(pool == Pool::kPages ? page(id) : state(id), to.begin());
+}
+
+void Backend::import_bytes(Pool pool, int32_t id, std::span<const std::byte> from) {
+  std::ranges::copy(from, (pool == Pool::kPages ? page(id) : state(id)).begin());
 }
 
 }  // namespace brasa::cpu

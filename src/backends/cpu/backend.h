@@ -9,12 +9,13 @@
 #include "backends/cpu/experts.h"
 #include "backends/cpu/projection.h"
 #include "backends/cpu/workspace.h"
+#include "ops/backend.h"
 
 namespace brasa::cpu {
 
 // Runs a program on the CPU. On one processor, the logits of given tokens are the same bits whatever the batch, the
 // chunking, the number of threads or the pages used.
-class Backend {
+class Backend final : public ops::Backend {
  public:
   // Only plans, from the capacity's batch sizes: nothing large is touched before load. `program` must outlive this.
   Backend(const ops::Program& program, const Capacity& capacity, CacheTypes cache_types, const Kernels& kernels,
@@ -24,18 +25,27 @@ class Backend {
   // Reads the weights into memory. With `page_experts`, routed experts are read only when they are chosen.
   void load(int pages, int states, bool page_experts = false);
 
-  // Returns the logits, [outputs][vocabulary], valid until the next call.
+  // For a whole program. Returns the logits, [outputs][vocabulary], valid until the next call.
   std::span<const float> run(const Batch& batch);
+
+  void begin(const Batch& batch) override;
+  void run_stage(int stage) override { run_steps(program_.stages[stage].first_op, program_.stages[stage].end_op); }
+  ops::HostRows inbox(int /*stage*/, ops::Activation activation) override {
+    return {.data = buffer(activation).data, .stride = buffer(activation).stride};
+  }
+  ops::HostRows outbox(int stage, ops::Activation activation) override { return inbox(stage, activation); }
+
+  size_t bytes(Pool pool) const override {
+    return pool == Pool::kPages ? attention_.page_bytes() : delta_net_.state_bytes();
+  }
+  void copy_page(PageId from, PageId to) override;
+  void export_bytes(Pool pool, int32_t id, std::span<std::byte> to) override;
+  void import_bytes(Pool pool, int32_t id, std::span<const std::byte> from) override;
 
   std::span<std::byte> page(PageId id) const { return attention_.page(id); }
   std::span<std::byte> state(StateId id) const { return delta_net_.state(id); }
 
  private:
-  // The rows of one kind in the batch that is running.
-  struct RowSet {
-    std::vector<Run> runs;
-    int count = 0;
-  };
   using Step = std::function<void()>;
 
   Step prepare(const ops::Embed& op);
@@ -49,11 +59,12 @@ class Backend {
   Step prepare(const ProjectingOp& op);
 
   void place_activations();
-  void set_batch(const Batch& batch);
+  void run_steps(size_t first, size_t end);
   Buffer buffer(ops::Activation activation) const { return buffers_[static_cast<int>(activation)]; }
-  const RowSet& rows_of(ops::Activation activation) const;
+  const ops::RowSet& rows_of(ops::Activation activation) const { return rows_.of(program_[activation].rows); }
 
   const ops::Program& program_;
+  Capacity capacity_;
   Workspace workspace_;
   Projector projector_;
   Experts experts_;
@@ -64,8 +75,7 @@ class Backend {
   std::set<ops::Weight> routed_weights_;
 
   std::vector<Token> tokens_;
-  RowSet all_;
-  RowSet outputs_;
+  ops::BatchRows rows_;
 };
 
 }  // namespace brasa::cpu

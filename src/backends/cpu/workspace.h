@@ -6,7 +6,7 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/thread_pool.h"
 #include "base/memory.h"
-#include "ops/program.h"
+#include "ops/batch_rows.h"
 
 namespace brasa::cpu {
 
@@ -65,15 +65,6 @@ struct PreparedNorm {
   float epsilon = 0;
 };
 
-// The rows that one sequence has in an activation.
-struct Run {
-  int first_row;
-  int tokens;
-  int first_token;  // the same row's index among all tokens of the batch
-  int position;     // of the first row
-  const PageId* pages;
-  StateId state;
-  std::span<const Batch::Snapshot> snapshots;
-};
+using ops::Run;
 
 }  // namespace brasa::cpu

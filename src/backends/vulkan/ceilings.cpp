@@ -1,0 +1,43 @@
+#include "backends/vulkan/ceilings.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backends/vulkan/recording.h"
+
+namespace brasa::vulkan {
+
+Ceilings measure_ceilings(const DeviceInfo& info) {
+  constexpr size_t kBytes = size_t{1} << 30;  // far more than any cache
+  constexpr uint32_t kThreads = 256;
+  constexpr uint32_t kLoads = 8;
+  constexpr uint32_t kChains = 8;
+  constexpr uint32_t kRounds = 2048;
+  constexpr int kRepetitions = 50;
+
+  const Device device(info, false);
+  Pipelines pipelines(device, std::nullopt, 1);
+  Recording recording(device, pipelines);
+  const Buffer buffer = device.allocate(kBytes, Device::Memory::kDevice);
+  const uint32_t groups = 8 * info.cores;
+  CommandList list;
+  list.clear(buffer.start, kBytes);
+  recording.run(list);
+
+  list = {};
+  list.begin_section("read");
+  list.dispatch({Shader::kCeilingRead, kThreads, kLoads}, {.x = kBytes / 16 / kLoads / kThreads}, buffer.start.address);
+  list.begin_section("multiply");
+  list.barrier();
+  if (info.fragment > 0) {
+    list.dispatch({Shader::kCeilingTiles, kThreads, info.fragment, kChains, kRounds}, {.x = groups},
+                  buffer.start.address);
+  }
+  const std::vector<double> seconds = recording.time(list, kRepetitions);
+  const uint32_t subgroups = groups * kThreads / info.subgroup;
+  return {
+      .bytes = kBytes / seconds[1],
+      .multiplies = info.fragment > 0 ? std::pow(info.fragment, 3) * kChains * kRounds * subgroups / seconds[2] : 0};
+}
+
+}  // namespace brasa::vulkan

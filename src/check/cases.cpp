@@ -1,0 +1,201 @@
+#include "check/cases.h"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <numeric>
+
+#include "ops/cache_format.h"
+
+namespace brasa::check {
+namespace {
+
+using enum WeightType;
+using enum ops::Rope::Pairing;
+
+// What rounding costs: to halves, and inputs to bytes.
+constexpr double kToHalves = 0.002;
+constexpr double kToBytes = 0.015;
+
+ops::Activation embed_noise(RandomProgram& program, int width, float reach = 2) {
+  return program.embed(width, program.uniform(size_t{kVocabulary} * width, -reach, reach));
+}
+
+RandomProgram ending_in(RandomProgram program, ops::Activation last) {
+  program.logits = program[last].rows == ops::Rows::kAll ? program.select(last) : last;
+  return program;
+}
+
+// The inputs are integers that survive rounding, so one wrong bit of a code shows.
+RandomProgram format_product(WeightType type) {
+  constexpr int kColumns = 768;
+  constexpr int kRows = 43;
+  RandomProgram program;
+  std::vector<float> table = program.uniform(size_t{kVocabulary} * kColumns, -127, 127);
+  for (size_t i = 0; i < table.size(); ++i)
+    table[i] = i % 16 == i / 16 % 16 ? std::copysign(127, table[i]) : std::round(table[i]);
+  const ops::Activation input = program.embed(kColumns, table);
+  const ops::Activation residual = embed_noise(program, kRows);
+  program.ops.emplace_back(
+      ops::ProjectAdd{.input = input, .matrix = program.matrix(type, kColumns, kRows), .residual = residual});
+  return ending_in(std::move(program), residual);
+}
+
+RandomProgram normed_product() {
+  RandomProgram program;
+  const ops::Activation output = program.project(embed_noise(program, 1280), {{{kQ4_K, 300}}})[0];
+  return ending_in(std::move(program), output);
+}
+
+// Several targets of several formats, with biases and scales; then a gated product, and odd widths throughout.
+RandomProgram feed_forward(WeightType gate, WeightType up) {
+  RandomProgram program;
+  const auto outputs = program.project(embed_noise(program, 96), {{{kQ8_0, 33}, {kF16, 50}, {kQ8_0, 64}}});
+  auto& targets = std::get<ops::Project>(program.ops.back()).targets;
+  targets[2].bias = program.floats(64, program.uniform(64, -1, 1));
+  program.scales[targets[0].matrix] = program.floats(1, {1.5F});
+  program.ops.emplace_back(ops::Normalize{.values = outputs[1], .norm = program.norm(50)});
+  const ops::Activation hidden = program.activation(75);
+  program.ops.emplace_back(ops::ProjectGated{.input = outputs[2],
+                                             .norm = program.norm(64),
+                                             .gate = program.matrix(gate, 64, 75),
+                                             .up = program.matrix(up, 64, 75),
+                                             .output = hidden});
+  for (const ops::Activation input : {hidden, outputs[1]}) {
+    program.ops.emplace_back(ops::ProjectAdd{.input = input,
+                                             .matrix = program.matrix(kF32, program[input].width, 33),
+                                             .bias = program.floats(33, program.uniform(33, -1, 1)),
+                                             .residual = outputs[0]});
+  }
+  return ending_in(std::move(program), outputs[0]);
+}
+
+// The router reads evenly spaced scores from the first columns, so that rounding cannot change a choice.
+RandomProgram mixture(std::array<WeightType, 3> types, int width, int hidden, bool softmax) {
+  constexpr int kCount = 12;
+  RandomProgram program;
+  std::vector<float> table = program.uniform(static_cast<size_t>(kVocabulary) * width, -0.01F, 0.01F);
+  for (auto row = table.begin(); row != table.end(); row += width) {
+    for (int e = 0; e < kCount; ++e) row[e] = 0.002F * e - 0.012F;
+    std::shuffle(row, row + kCount, program.engine);
+  }
+  std::vector<float> norm = program.uniform(width, 0.5F, 1.5F);
+  std::fill_n(norm.begin(), kCount, 1);
+  std::vector<float> router(static_cast<size_t>(kCount) * width);
+  for (int e = 0; e < kCount; ++e) router[e * width + e] = 1;
+
+  ops::Experts op = {.residual = program.embed(width, table),
+                     .norm = {.weight = program.floats(width, norm), .epsilon = 1e-6F},
+                     .count = kCount,
+                     .used = 3,
+                     .router = program.floats(width, router),
+                     .routed = program.feed_forward(types, width, hidden, kCount)};
+  if (softmax) {
+    op.shared = {.router = program.matrix(kF32, width, 1),
+                 .expert = program.feed_forward({kQ8_0, kQ8_0, kQ8_0}, width, 32, 1)};
+  } else {
+    std::vector<float> bias(kCount);
+    bias[1] = 2;
+    bias[4] = -2;
+    op.scoring = ops::Experts::Scoring::kSigmoid;
+    op.selection_bias = program.floats(kCount, bias);
+    for (const auto& matrices : {op.routed.gate, op.routed.up, op.routed.down}) {
+      program.scales[matrices.weight] = program.floats(kCount, program.uniform(kCount, 0.5F, 1.5F));
+    }
+  }
+  program.ops.emplace_back(op);
+  return ending_in(std::move(program), op.residual);
+}
+
+// With `qwen`, as Qwen3.5: norms, a gate, and a partly rotated head. Otherwise only the output rows have queries.
+RandomProgram attention(ops::AttentionShape shape, bool qwen) {
+  RandomProgram program;
+  program.attention = shape;
+  program.use_rope(qwen ? kHalves : kAdjacent, shape.head_size / (qwen ? 8 : 2));
+  ops::Activation queries = embed_noise(program, (qwen ? 2 : 1) * shape.heads * shape.head_size, 3);
+  const ops::Activation keys = embed_noise(program, shape.kv_heads * shape.head_size);
+  const ops::Activation values = embed_noise(program, shape.kv_heads * shape.head_size);
+  if (!qwen) queries = program.select(queries);
+  const ops::Activation output = program.attend(queries, keys, values, qwen);
+  return ending_in(std::move(program), output);
+}
+
+RandomProgram delta_net(ops::DeltaNetShape shape) {
+  RandomProgram program;
+  program.delta_net = shape;
+  const ops::Activation mixed = embed_noise(program, shape.channels());
+  const ops::Activation gate = embed_noise(program, shape.value_heads * shape.head_size);
+  const ops::Activation alpha = embed_noise(program, shape.value_heads);
+  const ops::Activation beta = embed_noise(program, shape.value_heads);
+  const ops::Activation output = program.recur(mixed, program.recur(mixed, gate, alpha, beta), beta, alpha);
+  return ending_in(std::move(program), output);
+}
+
+void add_products(std::vector<Case>& cases) {
+  for (const WeightFormat& format : weight_formats()) {
+    cases.push_back({.name = std::format("{} weights", format.name),
+                     .make = [&format] { return format_product(format.type); },
+                     .tolerance = kToHalves,
+                     .chunks = {1, 20}});
+  }
+  const auto add = [&](std::string name, std::function<RandomProgram()> make, std::vector<int> chunks,
+                       bool all_shapes = false) {
+    cases.push_back({.name = std::move(name),
+                     .make = std::move(make),
+                     .tolerance = 2 * kToBytes,
+                     .chunks = std::move(chunks),
+                     .all_shapes = all_shapes});
+  };
+  add("shapes of a product", normed_product, {1, 2, 30, 140}, true);
+  cases.back().tolerance = kToBytes;
+  add("gated product", [] { return feed_forward(kQ4_0, kQ4_0); }, {2, 40});
+  add("gated product of two formats", [] { return feed_forward(kBF16, kQ5_0); }, {7, 40});
+  add("experts, softmax and a shared one", [] { return mixture({kQ3_K, kQ3_K, kIQ4_XS}, 256, 256, true); }, {1, 2, 90});
+  add("experts, sigmoid and scales", [] { return mixture({kNVFP4, kQ8_0, kF32}, 64, 84, false); }, {2, 90});
+}
+
+void add_attention(std::vector<Case>& cases) {
+  const std::vector<int> chunks = {1, 130, 3, 1, 40};
+  cases.push_back({.name = "shapes of attention",
+                   .make = [] { return attention({.heads = 8, .kv_heads = 2, .head_size = 256}, true); },
+                   .tolerance = 2 * kToHalves,
+                   .chunks = chunks,
+                   .all_shapes = true});
+  cases.push_back({.name = "attention with odd heads",
+                   .make = [] { return attention({.heads = 3, .kv_heads = 1, .head_size = 80}, false); },
+                   .tolerance = 2 * kToHalves,
+                   .chunks = chunks});
+  // Each quantized type once for keys and once for values. A bit fewer doubles the error.
+  using enum CacheType;
+  for (const auto& [keys, values, tolerance] : {std::tuple{kQ8_0, kQ8_0, 0.015},
+                                                {kQ5_0, kQ5_1, 0.12},
+                                                {kQ5_1, kQ5_0, 0.12},
+                                                {kQ4_0, kQ4_1, 0.24},
+                                                {kQ4_1, kIQ4_NL, 0.24},
+                                                {kIQ4_NL, kQ4_0, 0.24}}) {
+    cases.push_back({.name = std::format("attention on {}/{}", name_of(keys), name_of(values)),
+                     .make = [] { return attention({.heads = 6, .kv_heads = 1, .head_size = 64}, true); },
+                     .tolerance = tolerance,
+                     .chunks = chunks,
+                     .cache_types = {.keys = keys, .values = values}});
+  }
+}
+
+}  // namespace
+
+std::vector<Case> list_cases() {
+  std::vector<Case> cases;
+  add_products(cases);
+  add_attention(cases);
+  for (const auto& [size, taps] : {std::pair{128, 4}, {96, 2}}) {
+    cases.push_back(
+        {.name = size == 128 ? "shapes of DeltaNet" : "DeltaNet with odd heads",
+         .make = [=] { return delta_net({.key_heads = 2, .value_heads = 4, .head_size = size, .conv_taps = taps}); },
+         .tolerance = 1e-4,
+         .chunks = {1, 1, 6, 37},
+         .all_shapes = size == 128});
+  }
+  return cases;
+}
+
+}  // namespace brasa::check

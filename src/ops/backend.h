@@ -1,0 +1,36 @@
+#pragma once
+
+#include <span>
+
+#include "ops/batch.h"
+#include "ops/capacity.h"
+#include "ops/program.h"
+
+namespace brasa::ops {
+
+// An activation in the host's memory.
+struct HostRows {
+  float* data = nullptr;
+  size_t stride = 0;  // in floats; the logits' is their width
+};
+
+// A device with its part of a program, as the runner sees it once it is loaded.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // A pass is begin() and then every stage in order. `batch` must stay valid until its end.
+  virtual void begin(const Batch& batch) = 0;
+  virtual void run_stage(int stage) = 0;
+  // Where a stage expects what it receives, and where it leaves what it sends until the next stage runs.
+  virtual HostRows inbox(int stage, Activation activation) = 0;
+  virtual HostRows outbox(int stage, Activation activation) = 0;
+
+  // Its own layers' share of pages and states.
+  virtual size_t bytes(Pool pool) const = 0;
+  virtual void copy_page(PageId from, PageId to) = 0;
+  virtual void export_bytes(Pool pool, int32_t id, std::span<std::byte> to) = 0;
+  virtual void import_bytes(Pool pool, int32_t id, std::span<const std::byte> from) = 0;
+};
+
+}  // namespace brasa::ops

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "backends/cpu/backend.h"
+#include "backends/vulkan/backend.h"
+#include "runtime/partition.h"
+#include "runtime/placement.h"
+#include "runtime/runner.h"
+
+namespace brasa {
+
+struct CpuSettings {
+  int threads = 0;      // 0 for one on each physical core
+  std::string kernels;  // an instruction set's name; empty for the fastest
+  CacheTypes cache_types;
+};
+
+// A program on the CPU and any GPUs. It is made in two steps, so that the pools can be sized from needs() before any
+// memory is used. An exported page or state is the devices' shares of it, one after another.
+class ModelRunner : public Runner {
+ public:
+  // The program's weights must outlive the runner. An empty placement is the CPU alone.
+  ModelRunner(const ops::Program& program, const CpuSettings& settings, int batch_tokens, int batch_outputs,
+              const Placement& placement = {}, const vulkan::Settings& gpu_settings = {});
+
+  // Of the host.
+  MemoryNeeds needs() const { return host_.needs(); }
+  // Those that the host uses; the others have no data.
+  std::span<const Tensor> host_weights() const { return partition_.parts[kHost].weights; }
+  std::string_view kernels_name() const { return kernels_.name; }
+  int threads() const { return threads_; }
+  std::span<const std::unique_ptr<vulkan::Backend>> gpus() const { return gpus_; }
+  // Such as "avx2 kernels", or the GPUs' names.
+  std::string devices() const;
+  // All that decides the values and the layout of pages and states, beside the model and the cache types.
+  std::string identity() const;
+  void load(int pages, int states);
+
+  const Capacity& capacity() const override { return capacity_; }
+  int vocabulary_size() const override { return partition_.parts[kHost].vocabulary_size(); }
+  std::span<const float> run(const Batch& batch) override;
+  void copy_page(PageId from, PageId to) override;
+  size_t bytes(Pool pool) const override;
+  void export_bytes(Pool pool, int32_t id, std::span<std::byte> to) override;
+  void import_bytes(Pool pool, int32_t id, std::span<const std::byte> from) override;
+
+ private:
+  void receive(const Partition::Turn& turn);
+
+  Capacity capacity_;
+  Partition partition_;
+  const cpu::Kernels& kernels_;
+  int threads_;
+  cpu::Backend host_;
+  std::vector<std::unique_ptr<vulkan::Backend>> gpus_;
+  std::vector<ops::Backend*> backends_;  // by device
+  ops::BatchRows rows_;
+};
+
+// A loaded runner, for a caller that already knows the whole capacity.
+std::unique_ptr<ModelRunner> make_runner(const ops::Program& program, const Capacity& capacity,
+                                         const CpuSettings& settings = {}, const Placement& placement = {},
+                                         const vulkan::Settings& gpu_settings = {});
+
+}  // namespace brasa

@@ -1,0 +1,156 @@
+#include "runtime/placement.h"
+
+#include <algorithm>
+#include <numeric>
+#include <ranges>
+
+#include "backends/vulkan/backend.h"
+#include "ops/operands.h"
+#include "runtime/partition.h"
+
+namespace brasa {
+namespace {
+
+// What placing needs to know of an operation.
+struct Item {
+  int layer = 0;
+  size_t bytes = 0;
+  bool is_experts = false;
+  std::optional<int> device;  // if it is settled
+};
+
+std::optional<int> block_of(const Tensor& weight) {
+  constexpr std::string_view kPrefix = "blk.";
+  return weight.name.starts_with(kPrefix) ? std::optional(std::stoi(weight.name.substr(kPrefix.size()))) : std::nullopt;
+}
+
+std::vector<Item> list_items(const ops::Program& program, const PlacementWishes& wishes) {
+  std::vector<Item> items;
+  int layer = 0;
+  for (const ops::Op& op : program.ops) {
+    const bool uses_pages = std::holds_alternative<ops::CacheKeysValues>(op) || std::holds_alternative<ops::Attend>(op);
+    Item item = {.is_experts = std::holds_alternative<ops::Experts>(op)};
+    for (const ops::Weight weight : ops::operands_of(op).weights) {
+      layer = block_of(program[weight]).value_or(layer);
+      item.bytes += program[weight].data.size();
+      if (!item.device && !uses_pages && wishes.device_of_weight)
+        item.device = wishes.device_of_weight(program[weight].name);
+    }
+    const bool uses_cache = uses_pages || std::holds_alternative<ops::DeltaNet>(op);
+    if (std::holds_alternative<ops::Embed>(op) || (uses_cache && wishes.cache_on_host)) item.device = kHost;
+    item.layer = layer;
+    items.push_back(item);
+  }
+  ++items.back().layer;  // the output head
+  return items;
+}
+
+class Planner {
+ public:
+  Planner(const ops::Program& program, const PlacementWishes& wishes, const PlacementRequest& request, size_t gpus)
+      : program_(program),
+        wishes_(wishes),
+        request_(request),
+        gpus_(gpus),
+        items_(list_items(program, wishes)),
+        layers_(items_.back().layer + 1) {}
+
+  Placement plan() const {
+    const int gpu_layers = std::min(wishes_.gpu_layers.value_or(layers_), layers_);
+    const int host_experts = std::min(wishes_.host_expert_layers, layers_ - 1);
+    // Step by step, first the experts and then whole layers leave, from the bottom.
+    const int expert_steps = std::ranges::any_of(items_, &Item::is_experts) ? layers_ - 1 - host_experts : 0;
+    const auto after = [&](int steps) {
+      Placement placement =
+          arrange(gpu_layers - std::max(steps - expert_steps, 0), host_experts + std::min(steps, expert_steps));
+      placement.is_as_wished = steps == 0;
+      return placement;
+    };
+    const auto steps = std::views::iota(0, expert_steps + gpu_layers + 1);
+    return after(*std::ranges::partition_point(
+        steps, [&](int count) { return count < steps.back() && after(count).pages < request_.least_pages; }));
+  }
+
+ private:
+  size_t room(size_t gpu) const {
+    return wishes_.gpus[gpu].free_memory - std::min(wishes_.gpus[gpu].free_memory, wishes_.margin);
+  }
+
+  // The GPU that gets the part of the weights around this fraction of them.
+  int device_at(double fraction) const {
+    std::vector<double> ends(gpus_);
+    for (size_t gpu = 0; gpu < gpus_; ++gpu) {
+      ends[gpu] = wishes_.split.empty() ? room(gpu) : gpu < wishes_.split.size() ? wishes_.split[gpu] : 0;
+    }
+    std::partial_sum(ends.begin(), ends.end(), ends.begin());
+    return 1 + static_cast<int>(
+                   std::min<size_t>(std::ranges::upper_bound(ends, fraction * ends.back()) - ends.begin(), gpus_ - 1));
+  }
+
+  std::vector<int> assign(int gpu_layers, int host_expert_layers) const {
+    const auto is_on_host = [&](const Item& item) {
+      return item.device == kHost || item.layer < layers_ - gpu_layers ||
+             (item.is_experts && item.layer < host_expert_layers);
+    };
+    std::vector<double> starts(layers_ + 1);  // bytes on GPUs before each layer
+    for (const Item& item : items_) starts[item.layer + 1] += is_on_host(item) ? 0 : item.bytes;
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    std::vector<int> devices;
+    devices.reserve(items_.size());
+    for (const Item& item : items_) {
+      const double middle = (starts[item.layer] + starts[item.layer + 1]) / 2 / (starts.back() + 1);
+      devices.push_back(is_on_host(item) ? kHost : item.device.value_or(device_at(middle)));
+    }
+    return devices;
+  }
+
+  Placement arrange(int gpu_layers, int host_expert_layers) const {
+    Placement placement = {
+        .device_of_op = assign(gpu_layers, host_expert_layers),
+        .pages = request_.capacity.pages,
+        .layers = layers_,
+        .gpu_layers = gpu_layers,
+        .host_expert_layers = std::ranges::any_of(items_, &Item::is_experts) ? host_expert_layers : 0};
+    const Partition cut = partition(program_, placement.device_of_op, 1 + wishes_.gpus.size());
+    for (size_t gpu = 0; gpu < wishes_.gpus.size(); ++gpu) {
+      const ops::Program& part = cut.parts[1 + gpu];
+      if (part.ops.empty()) continue;
+      const MemoryNeeds needs =
+          vulkan::Backend(part, request_.capacity, request_.cache_types, wishes_.gpus[gpu]).needs();
+      const size_t fixed = needs.weights + needs.scratch + request_.capacity.states * needs.state;
+      const size_t pages = fixed > room(gpu) ? 0 : (room(gpu) - fixed) / std::max<size_t>(needs.page, 1);
+      placement.pages = static_cast<int>(std::min<size_t>(placement.pages, pages));
+      placement.gpus.push_back(wishes_.gpus[gpu]);
+      placement.needs.push_back(needs);
+      std::ranges::replace(placement.device_of_op, 1 + gpu, placement.gpus.size());
+    }
+    return placement;
+  }
+
+  const ops::Program& program_;
+  const PlacementWishes& wishes_;
+  const PlacementRequest& request_;
+  size_t gpus_;  // how many of the wishes' share the layers
+  std::vector<Item> items_;
+  int layers_;
+};
+
+}  // namespace
+
+Placement place(const ops::Program& program, const PlacementWishes& wishes, const PlacementRequest& request) {
+  if (wishes.gpus.empty())
+    return {.device_of_op = std::vector(program.ops.size(), kHost), .pages = request.capacity.pages};
+  if (!wishes.use_all) {
+    Placement alone = Planner(program, wishes, request, 1).plan();
+    if (alone.is_as_wished) return alone;
+  }
+  return Planner(program, wishes, request, wishes.gpus.size()).plan();
+}
+
+Placement place_whole(const ops::Program& program, const vulkan::DeviceInfo& gpu) {
+  Placement placement = {.gpus = {gpu}};
+  for (const Item& item : list_items(program, {})) placement.device_of_op.push_back(item.device.value_or(1));
+  return placement;
+}
+
+}  // namespace brasa
