@@ -64,7 +64,7 @@ ops::Rope read_rope(const Hyperparameters& hyperparameters, int head_size, ops::
   const double factor = scaling_factor(hyperparameters);
   const double extrapolation = hyperparameters.find<float>("rope.scaling.yarn_ext_factor")
                                    .value_or(scaling_type(hyperparameters) == "yarn" ? 1 : 0);
-  if (!(extrapolation >= 0 && extrapolation <= 1)) {
+  if (std::isnan(extrapolation) || extrapolation < 0 || extrapolation > 1) {
     throw Error("{} is {}, but must be from 0 to 1", hyperparameters.key("rope.scaling.yarn_ext_factor"),
                 extrapolation);
   }
