@@ -11,10 +11,13 @@ namespace brasa {
 namespace {
 
 struct Settings {
+  Settings(const char* scaling, uint32_t length, std::map<std::string, float> keys, uint32_t original_length = 0)
+      : type(scaling), context(length), rope(std::move(keys)), original_context(original_length) {}
+
   const char* type;
   uint32_t context;
   std::map<std::string, float> rope;
-  uint32_t original_context = 0;
+  uint32_t original_context;
 
   Metadata metadata() const {
     Metadata metadata;
