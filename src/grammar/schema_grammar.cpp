@@ -115,7 +115,8 @@ class SchemaWriter {
       if (!is_required && schema->is_unsatisfiable()) continue;
       const std::string present = std::format("{} {}", member(literal(Json(name).dump()), schema), later);
       first = is_required ? present : ebnf_.either({present, first});
-      later = is_required ? ebnf_.rule(comma() + " " + present) : ebnf_.either({comma() + " " + present, later});
+      const std::string after_comma = std::format("{} {}", comma(), present);
+      later = is_required ? ebnf_.rule(after_comma) : ebnf_.either({after_comma, later});
     }
     return first;
   }

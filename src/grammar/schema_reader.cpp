@@ -73,7 +73,8 @@ class SchemaReader {
   }
 
   void spend(int64_t work) {
-    if ((work_ += work) > kMostWork) throw Error("a schema this large");
+    work_ += work;
+    if (work_ > kMostWork) throw Error("a schema this large");
   }
 
   // The result is never null. Whatever cannot be read at all allows any value.

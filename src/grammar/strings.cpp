@@ -148,9 +148,9 @@ class RegexReader {
                                         {0x3000, 0x3000}, {0xFEFF, 0xFEFF}};
     // NOLINTEND(modernize-use-designated-initializers)
     const char32_t letter = scanner_.take_character();
-    for (const auto& [name, set] : {std::pair('d', &kDigits), std::pair('w', &kWord), std::pair('s', &kSpace)}) {
+    for (const auto& [name, set] : {std::pair(U'd', &kDigits), std::pair(U'w', &kWord), std::pair(U's', &kSpace)}) {
       if (letter == name) return *set;
-      if (letter == std::toupper(name)) return set->complement();
+      if (letter == name - U'a' + U'A') return set->complement();
     }
     if (letter == '0') return single(0);
     throw Error("it has '\\{}'", to_utf8(letter));
@@ -166,7 +166,7 @@ class RegexReader {
 std::string write_characters(Ebnf& ebnf, const CharacterSet& set, Count count, Spelling spelling) {
   std::vector<std::string> spellings =
       spelling == Spelling::kJson ? json_spellings(ebnf, set) : std::vector{one_of(set)};
-  const std::string character = spellings.size() == 1 ? spellings.front() : ebnf.either(spellings);
+  std::string character = spellings.size() == 1 ? spellings.front() : ebnf.either(spellings);
   if (count.least == 1 && count.most == 1) return character;
   if (spellings.size() == 1 || count.most) return ebnf.repeat(character, count);
   // XGrammar remembers its verdict on a token only if the token stays within a rule, so this one loops by itself.

@@ -92,6 +92,7 @@ Json random_reply(Constraint& constraint, const Tokenizer& tokenizer, const Repl
   for (int step = 0; step < kLongestReply; ++step) {
     const std::vector<Token> allowed = allowed_tokens(constraint, tokenizer, text);
     std::vector<double> weights;
+    weights.reserve(allowed.size());
     for (const Token token : allowed) weights.push_back(token >= kEndTurn ? 8 : token < 128 ? 1 : 0.1);
     const Token token = allowed[std::discrete_distribution<size_t>(weights.begin(), weights.end())(random)];
     constraint.accept(token);

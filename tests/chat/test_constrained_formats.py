@@ -130,8 +130,7 @@ def test_references_may_be_recursive_and_escaped(constraints):
     ],
 )
 def test_what_cannot_be_enforced_is_an_error_that_names_it(constraints, schema, message):
-    error = constraints.ask(schema=schema)["error"]
-    assert error.startswith("response_format: ") and message in error
+    assert message in constraints.ask(schema=schema)["error"]
 
 
 def nested(depth):
@@ -158,7 +157,7 @@ HOSTILE_SCHEMAS = {
 
 @pytest.mark.parametrize("name", HOSTILE_SCHEMAS)
 def test_a_hostile_schema_is_refused_as_a_format_and_relaxed_in_a_tool(constraints, name):
-    assert constraints.ask(schema=HOSTILE_SCHEMAS[name])["error"].startswith("response_format: ")
+    assert re.search("cannot enforce|too large", constraints.ask(schema=HOSTILE_SCHEMAS[name])["error"])
     schema = json.loads(json.dumps(record(a=HOSTILE_SCHEMAS[name])).replace('"#', '"#/properties/a'))
     tools = [{"function": {"name": "f", "parameters": schema}}]
     value = "[]" if name == "deep" else '""'
@@ -209,8 +208,7 @@ def test_gbnf_may_be_left_recursive_or_match_nothing_at_all(constraints):
     ],
 )
 def test_a_bad_grammar_is_an_error_that_says_why(constraints, grammar, message):
-    error = constraints.ask(grammar=grammar)["error"]
-    assert error.startswith("grammar: ") and message in error
+    assert message in constraints.ask(grammar=grammar)["error"]
 
 
 @pytest.mark.skipif("LLAMA_CPP" not in os.environ, reason="needs a checkout of llama.cpp")

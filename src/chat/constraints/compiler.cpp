@@ -76,11 +76,11 @@ struct ConstraintCompiler::State {
   }
 
   template <class Value>
-  Value keep(std::unordered_map<std::string, Value>& cache, const std::string& key, Value value) {
+  Value keep(std::unordered_map<std::string, Value>& cache, const std::string& key, const Value& value) {
     const std::scoped_lock lock(mutex);
     key_bytes += key.size();
     has_grown = true;
-    return cache.try_emplace(key, std::move(value)).first->second;
+    return cache.try_emplace(key, value).first->second;
   }
 
   // Agents bring the same tools again and again, and all of them compile in a moment, so a full cache starts anew.
@@ -103,12 +103,7 @@ struct ConstraintCompiler::State {
 
   std::optional<Grammar> compile(const ResponseFormat& format, std::string_view scope) {
     if (format.kind == ResponseFormat::Kind::kText) return std::nullopt;
-    try {
-      return compile(write_format(format, lexicon.get()->tokenizer), scope);
-    } catch (const Error& error) {
-      throw Error("{}: {}", format.kind == ResponseFormat::Kind::kGrammar ? "grammar" : "response_format",
-                  error.what());
-    }
+    return compile(write_format(format, lexicon.get()->tokenizer), scope);
   }
 
   std::shared_ptr<const ArgumentPlan> plan_tool(const std::string& name, const Json& parameters,
@@ -125,7 +120,7 @@ struct ConstraintCompiler::State {
     });
     if (!plan->relaxed().empty())
       spdlog::warn("tool {}: not enforcing {}", printable(name), printable(joined(plan->relaxed()), 1000));
-    return keep(plans, key, std::move(plan));
+    return keep(plans, key, plan);
   }
 
   CallRules plan_calls(const ReplyRules& rules, std::string_view scope) {

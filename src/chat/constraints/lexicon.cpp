@@ -32,8 +32,8 @@ bool is_delimiting(std::string_view text) {
 
 }  // namespace
 
-Lexicon::Lexicon(const Tokenizer& source)
-    : tokenizer(source),
+Lexicon::Lexicon(Tokenizer source)
+    : tokenizer(std::move(source)),
       texts(texts_of(tokenizer)),
       plain(tokenizer.size()),
       vocabulary(texts),

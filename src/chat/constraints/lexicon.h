@@ -16,7 +16,7 @@ struct Lexicon {
     Token token;
   };
 
-  explicit Lexicon(const Tokenizer& source);
+  explicit Lexicon(Tokenizer source);
 
   Tokenizer tokenizer;
   // By token. End tokens, filler and control tokens that are not tags of a reply have none.
