@@ -83,7 +83,7 @@ uint64_t SlotFileWriter::commit() {
   return size_;
 }
 
-SlotFile::SlotFile(const fs::path& path, const SlotShape& shape) : mapping_(Mapping::of_file(path)) {
+SlotFile::SlotFile(const fs::path& path, const PrefixKey& owner) : mapping_(Mapping::of_file(path)) {
   const std::string_view text(mapping_.data<char>(), size());
   if (text.starts_with(kLlamaMagic)) throw Error("the file is llama-server's, whose cache has another layout");
   if (!text.starts_with(kMagic) || size() < sizeof header_) throw Error("the file is not a saved slot");
@@ -91,14 +91,13 @@ SlotFile::SlotFile(const fs::path& path, const SlotShape& shape) : mapping_(Mapp
   if (header_.version != SlotHeader::kVersion) {
     throw Error("the file has format version {}, and this Brasa reads {}", header_.version, SlotHeader::kVersion);
   }
-  if (header_.shape != shape) {
-    throw Error("the file was saved with another model file, cache type, API key or build of Brasa");
-  }
+  if (header_.shape.owner != owner) throw Error("the file was saved with another vocabulary or API key");
   if (!is_intact()) throw Error("the file is damaged or cut off");
 }
 
 bool SlotFile::is_intact() const {
   const SlotHeader& header = header_;
+  if (std::max(header.shape.page_bytes, header.shape.state_bytes) > UINT32_MAX) return false;  // or offsets overflow
   if (header.tokens < 0 || header.tokens > size() / sizeof(Token) || header.tokens > INT32_MAX - kPageTokens ||
       header.prompt_tokens < std::min(header.tokens, 1) || header.prompt_tokens > header.tokens || header.states < 0 ||
       header.states > SlotHeader::kMostStates || state_offset(header, header.states) != size()) {

@@ -17,8 +17,9 @@ struct SlotContents {
   int prompt_tokens = 0;  // the rest were generated
 };
 
-// What a file must have been written for.
+// What a file was written for. Its tokens serve the same owner for ever, but its pages and states only the same root.
 struct SlotShape {
+  PrefixKey owner;  // of the vocabulary and the API key
   PrefixKey root;
   uint64_t page_bytes = 0;
   uint64_t state_bytes = 0;
@@ -68,8 +69,9 @@ class SlotFileWriter {
 class SlotFile {
  public:
   // Reads and checks the whole file. Throws an Error that says what is wrong with it.
-  SlotFile(const std::filesystem::path& path, const SlotShape& shape);
+  SlotFile(const std::filesystem::path& path, const PrefixKey& owner);
 
+  const SlotShape& shape() const { return header_.shape; }
   uint64_t size() const { return mapping_.bytes().size(); }
   SlotContents contents() const;
   std::span<const std::byte> page(int index) const;

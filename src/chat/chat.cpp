@@ -168,7 +168,9 @@ Draft Chat::State::write(Conversation& conversation) const {
                       .client_kwargs = std::move(conversation.template_kwargs),
                       .add_generation_prompt = conversation.add_generation_prompt || start};
   spell_out_preservation(input.client_kwargs);
-  if (draft.reasoning.enabled) input.client_kwargs[kEnableThinking] = *draft.reasoning.enabled;
+  if (draft.reasoning.enabled || traits.reasons) {
+    input.client_kwargs[kEnableThinking] = draft.reasoning.enabled.value_or(true);
+  }
   if (!traits.takes_parallel_calls) input.messages = one_call_a_turn(std::move(input.messages));
 
   RenderedPrompt& prompt = draft.prompt;

@@ -39,7 +39,7 @@ FlagGroup ChatOptions::flags() {
         [this](std::string_view value) { chat_template_ = read_text_file(value); }},
        {"--chat-template-kwargs", "JSON", "LLAMA_ARG_CHAT_TEMPLATE_KWARGS", "variables for the template",
         [this](std::string_view value) { settings_.template_kwargs.update(parse_object(value, "the value")); }},
-       {"-rea,--reasoning", "on|off|auto", "LLAMA_ARG_REASONING", "default: as the model's template has it",
+       {"-rea,--reasoning", "on|off|auto", "LLAMA_ARG_REASONING", "default: on, if the model's template can reason",
         [&reasoning](std::string_view value) { reasoning.enabled = parse_switch_or_auto(value); }},
        {"--reasoning-budget", "N", "LLAMA_ARG_THINK_BUDGET",
         "tokens of reasoning a reply; 0 is none (default: no limit)",

@@ -78,10 +78,12 @@ class Engine::Loop {
   }
 
   SlotReport restore_slot(const SlotName& slot, const std::filesystem::path& path, const OnSubmit& on_submit) {
-    const SlotFile file(path, shape_of(slot));
+    const SlotShape shape = shape_of(slot);
+    const SlotFile file(path, shape.owner);
     const SlotContents contents = file.contents();
     SlotLoader loader(file);
-    transfer(loader, slot, contents, on_submit);
+    SlotRecomputer recomputer;
+    transfer(file.shape() == shape ? static_cast<SlotTransfer&>(loader) : recomputer, slot, contents, on_submit);
     call([&] { scheduler_.slots().replace(slot, contents); });
     return {.tokens = static_cast<int>(contents.tokens.size()), .bytes = file.size()};
   }
@@ -110,7 +112,10 @@ class Engine::Loop {
   }
 
   SlotShape shape_of(const SlotName& slot) const {
-    return {.root = root_key(settings_, slot.scope), .page_bytes = page_bytes_, .state_bytes = state_bytes_};
+    return {.owner = PrefixKey::root(settings_.vocabulary + slot.scope),
+            .root = root_key(settings_, slot.scope),
+            .page_bytes = page_bytes_,
+            .state_bytes = state_bytes_};
   }
 
   void transfer(SlotTransfer& job, const SlotName& slot, const SlotContents& contents, const OnSubmit& on_submit) {

@@ -23,6 +23,7 @@ struct EngineSettings {
   std::vector<Token> unused_tokens;    // filler in the vocabulary, which is never sampled
   std::vector<TokenRole> token_roles;  // by token
   std::string identity;                // everything besides the tokens that decides the values in pages and states
+  std::string vocabulary;              // differs between models whose tokens mean different things
 };
 
 // What the engine is asked for: tokens in, tokens out.

@@ -43,4 +43,14 @@ class SlotLoader final : public SlotTransfer {
   const SlotFile& file_;
 };
 
+// For a file whose pages are of another build, model file or setting: only its tokens count.
+class SlotRecomputer final : public SlotTransfer {
+ public:
+  bool supplies_pages() const override { return false; }
+  bool advance(Sequence& /*sequence*/, Runner& /*runner*/, PrefixCache& /*cache*/,
+               PrefixCache::Deadline /*deadline*/) override {
+    return true;
+  }
+};
+
 }  // namespace brasa

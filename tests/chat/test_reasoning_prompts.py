@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from api.scripted import Server
 from chat.histories import QUESTION, message, render, serve
 
 OPEN = "<think>\n"
@@ -17,6 +18,12 @@ def test_a_budget_of_zero_means_no_reasoning(build, name):
         reply = server.ask("/v1/chat/completions", body)["choices"][0]["message"]
         assert server.prompts()[-1].endswith(CLOSED)
         assert (reply["content"], reply.get("reasoning_content")) == ("4", None)
+
+
+def test_a_template_that_thinks_only_when_asked_is_asked(build):
+    template = "{{ messages[0].content }}<think>{% if enable_thinking is not true %}</think>{% endif %}"
+    with Server(build, template=template) as server:
+        assert render(server, [QUESTION]).endswith("<think>")
 
 
 def test_a_request_overrides_the_server(build, xml):

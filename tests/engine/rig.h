@@ -144,6 +144,7 @@ class Rig {
     size_t memory_limit = size_t{64} << 20;
     std::optional<DiskFolder> disk;
     std::string identity = "model";
+    std::string vocabulary;
 
     Capacity capacity() const {
       return {.batch_tokens = batch_tokens,
@@ -152,7 +153,10 @@ class Rig {
               .states = recurrent ? slots + spare_states : 0};
     }
     EngineSettings engine() const {
-      return {.context = pages * kPageTokens, .token_roles = chatml::roles(), .identity = identity};
+      return {.context = pages * kPageTokens,
+              .token_roles = chatml::roles(),
+              .identity = identity,
+              .vocabulary = vocabulary};
     }
     CacheSettings cache() const { return {.memory_limit = memory_limit, .disk = disk}; }
   };

@@ -133,9 +133,7 @@ TEST_P(Slots, TransfersAndStreamsShareATightPool) {
 // Its pages may stay, but the state that they were to get never came.
 TEST_P(Slots, ACancelledRestoreLeavesNothingWrong) {
   const Tokens all = save(prompt_);
-  const SlotFile file(file_, {.root = PrefixKey::root(options_.identity),
-                              .page_bytes = CheckingRunner::kPageBytes,
-                              .state_bytes = recurrent() ? CheckingRunner::kStateBytes : 0});
+  const SlotFile file(file_, PrefixKey::root(options_.vocabulary));
   Rig rig(options_);
   SlotLoader loader(file);
   const auto request = std::make_shared<Request>(Generation{.prompt = file.contents().tokens});
@@ -169,14 +167,23 @@ TEST_P(Slots, AnyDamageIsRefused) {
   EXPECT_EQ(life.engine.statistics().cache.idle_pages, 0);
 }
 
-TEST_P(Slots, AFileServesOnlyItsOwnModelAndScopeAndMustFit) {
+TEST_P(Slots, AnotherBuildComputesTheFilesTokensAgain) {
+  const Tokens all = save(prompt_);
+  options_.identity = "a later release";
+  Life life(options_);
+  EXPECT_EQ(life.engine.restore_slot({}, file_).tokens, all.size() - 1);
+  EXPECT_EQ(life.runner.computed, all.size() - 1);
+  EXPECT_EQ(life.ask(all).computed(), 1);
+}
+
+TEST_P(Slots, AFileServesOnlyItsOwnVocabularyAndScopeAndMustFit) {
   save(prompt_, "alice");
   const auto expect_refused = [&](const Rig::Options& options, const std::string& scope, const char* cause) {
     Life life(options);
     EXPECT_THAT([&] { life.engine.restore_slot({.scope = scope}, file_); }, ThrowsMessage<Error>(HasSubstr(cause)));
   };
   expect_refused(options_, "bob", "API key");
-  expect_refused({.recurrent = recurrent(), .identity = "other"}, "alice", "another model");
+  expect_refused({.recurrent = recurrent(), .vocabulary = "other"}, "alice", "another vocabulary");
   expect_refused({.recurrent = recurrent(), .pages = 8}, "alice", "does not fit");
 }
 
