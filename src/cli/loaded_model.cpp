@@ -24,6 +24,13 @@ std::string identity_of(const Model& model, const ModelRunner& runner, CacheType
                                 PrefixKey::root({program.data<char>(), program.bytes().size()}).hex());
 }
 
+// Saved slots hold it, so it must never change.
+std::string vocabulary_digest(const Model& model) {
+  std::string text;
+  for (const std::string& token : model.vocabulary().tokens) text += token + "\n";
+  return PrefixKey::root(text).hex();
+}
+
 void log_plan(const MemoryRequest& request, const MemoryPlan& plan, size_t process, CacheTypes types) {
   const MemoryNeeds& needs = request.needs;
   spdlog::info("memory at start: {} = weights {} + scratch {} + program {}",
@@ -40,6 +47,17 @@ void log_plan(const MemoryRequest& request, const MemoryPlan& plan, size_t proce
   } else {
     spdlog::warn("that is more than the {} available: lower -c, --cache-ram or -np", format_bytes(request.available));
   }
+}
+
+// For weights and layers that the GPUs had no room for. Experts are left out, as they can be paged in.
+void check_host_has_room(const MemoryRequest& request, const MemoryPlan& plan) {
+  const size_t needed = plan.when_full - plan.cache_ram - request.needs.experts;
+  if (needed <= request.available) return;
+  const size_t fixed = needed - plan.pool_bytes;
+  const size_t pages = fixed < request.available ? (request.available - fixed) / request.needs.page : 0;
+  throw Error("the GPU is full, and the host would need {} of the {} available; {}", format_bytes(needed),
+              format_bytes(request.available),
+              pages > 0 ? std::format("-c {} would fit", pages * kPageTokens) : "use a smaller quantization");
 }
 
 std::optional<int> pool_tokens(const Model& model, const CacheOptions& cache) {
@@ -98,6 +116,7 @@ Engine& LoadedModel::start(const std::optional<std::filesystem::path>& folder) {
   const size_t process = resident_memory();
   const MemoryRequest request = memory_request();
   const MemoryPlan plan = plan_memory(request);
+  if (!placement_.is_as_wished) check_host_has_room(request, plan);
 
   spdlog::info("model: {} ({}, {:.2f}B parameters, {}) from {}", printable(model_.name()), model_.family(),
                1e-9 * model_.parameter_count(), file_type(), printable(model_.file().paths().front().string()));
@@ -116,7 +135,8 @@ Engine& LoadedModel::start(const std::optional<std::filesystem::path>& folder) {
                                                     .end_tokens = tokenizer_.end_tokens(),
                                                     .unused_tokens = tokenizer_.unused_tokens(),
                                                     .token_roles = token_roles(tokenizer_),
-                                                    .identity = identity_of(model_, runner_, cache_types_)},
+                                                    .identity = identity_of(model_, runner_, cache_types_),
+                                                    .vocabulary = vocabulary_digest(model_)},
                                      std::move(cache_settings));
   return *engine_;
 }

@@ -2,13 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <exception>
 #include <mutex>
-#include <optional>
-#include <thread>
 #include <utility>
 
 #include "base/error.h"
+#include "base/parallel.h"
 #include "weights/gguf_encoding.h"
 #include "weights/gguf_writer.h"
 
@@ -27,56 +25,39 @@ struct Piece {
   int64_t rows = 0;
 };
 
-// Hands pieces to threads, in the file's order, until none is left or one has failed.
+// Hands pieces to threads, in the file's order.
 class Conversion {
  public:
   Conversion(std::span<const SourceTensor> sources, std::span<const Tensor> targets, GgufWriter& writer,
              const QuantizeOptions& options)
       : sources_(sources), targets_(targets), writer_(writer), options_(options) {
-    for (const Tensor& target : targets) total_ += target.rows() * target.row_bytes();
+    for (size_t tensor = 0; tensor < targets.size(); ++tensor) {
+      const Tensor& target = targets[tensor];
+      total_ += target.rows() * target.row_bytes();
+      const int64_t rows = std::max<int64_t>(kPieceWeights / target.columns(), 1);
+      for (int64_t first = 0; first < target.rows(); first += rows) {
+        pieces_.push_back({.tensor = tensor, .first_row = first, .rows = std::min(rows, target.rows() - first)});
+      }
+    }
   }
 
   void run() {
-    {
-      std::vector<std::jthread> others;
-      for (int thread = 1; thread < options_.threads; ++thread) others.emplace_back([this] { work(); });
-      work();
-    }
-    if (failure_) std::rethrow_exception(failure_);
+    std::mutex mutex;
+    uint64_t done = 0;
+    parallel_for(pieces_.size(), options_.threads, [&](size_t index) {
+      const Piece& piece = pieces_[index];
+      convert(piece);
+      const std::scoped_lock lock(mutex);
+      done += piece.rows * targets_[piece.tensor].row_bytes();
+      if (options_.progress) options_.progress(done, total_);
+    });
   }
 
  private:
-  void work() {
-    std::vector<float> values;
-    std::vector<std::byte> blocks;
-    try {
-      while (const std::optional<Piece> piece = take_piece()) {
-        convert(*piece, values, blocks);
-        const std::scoped_lock lock(mutex_);
-        done_ += piece->rows * targets_[piece->tensor].row_bytes();
-        if (options_.progress) options_.progress(done_, total_);
-      }
-    } catch (...) {
-      const std::scoped_lock lock(mutex_);
-      if (!failure_) failure_ = std::current_exception();
-    }
-  }
-
-  std::optional<Piece> take_piece() {
-    const std::scoped_lock lock(mutex_);
-    if (failure_ || next_.tensor == targets_.size()) return std::nullopt;
-    const Tensor& target = targets_[next_.tensor];
-    Piece piece = next_;
-    piece.rows = std::clamp<int64_t>(kPieceWeights / target.columns(), 1, target.rows() - piece.first_row);
-    next_.first_row += piece.rows;
-    if (next_.first_row == target.rows()) next_ = {.tensor = piece.tensor + 1};
-    return piece;
-  }
-
-  void convert(const Piece& piece, std::vector<float>& values, std::vector<std::byte>& blocks) const {
+  void convert(const Piece& piece) const {
     const SourceTensor& source = sources_[piece.tensor];
     const Tensor& target = targets_[piece.tensor];
-    values.resize(piece.rows * target.columns());
+    std::vector<float> values(piece.rows * target.columns());
     source.read_rows(piece.first_row, values);
     if (std::ranges::count_if(values, [](float value) { return !std::isfinite(value); }) > 0) {
       throw Error("tensor {} holds a weight that is infinite or not a number", target.name);
@@ -87,7 +68,7 @@ class Conversion {
       writer_.write(piece.tensor, offset, source.stored->data.subspan(offset, size));
       return;
     }
-    blocks.resize(size);
+    std::vector<std::byte> blocks(size);
     format_of(target.type).quantize(values, blocks.data());
     writer_.write(piece.tensor, offset, blocks);
   }
@@ -97,11 +78,7 @@ class Conversion {
   GgufWriter& writer_;
   const QuantizeOptions& options_;
   uint64_t total_ = 0;
-
-  std::mutex mutex_;  // guards the rest
-  Piece next_;
-  uint64_t done_ = 0;
-  std::exception_ptr failure_;
+  std::vector<Piece> pieces_;
 };
 
 }  // namespace

@@ -35,6 +35,7 @@ class Brasa:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("LLAMA_", "BRASA_"))}
         hub = os.environ.get("HF_HOME", Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "huggingface")
         self.environment = inherited | {"XDG_CACHE_HOME": str(home), "CACHE_DIRECTORY": "", "HF_HOME": str(hub)}
+        self.environment["LLAMA_ARG_DEVICE"] = "none"  # tests count on the CPU's exact logits
 
     def run(self, *words: object, **variables: str) -> subprocess.CompletedProcess[str]:
         command = [self.program, *map(str, words)]

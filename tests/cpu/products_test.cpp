@@ -8,7 +8,7 @@
 #include <tuple>
 
 #include "cpu/programs.h"
-#include "support/random_blocks.h"
+#include "weights/random_blocks.h"
 
 namespace brasa::cpu {
 namespace {

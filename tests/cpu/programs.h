@@ -12,7 +12,7 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/memory.h"
-#include "support/random_blocks.h"
+#include "weights/random_blocks.h"
 
 // Small programs with random weights, and a plain way to run them.
 namespace brasa::cpu {

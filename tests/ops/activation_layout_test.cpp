@@ -18,6 +18,8 @@ Op operation(int kind, std::vector<Activation>& operands) {
       {Project{.input = a[0], .targets = {{.output = a[1]}, {.output = a[2]}, {.output = a[3]}}}, 4},
       {ProjectGated{.input = a[0], .output = a[1]}, 2},
       {ProjectAdd{.input = a[0], .residual = a[1]}, 2},
+      {Normalize{.values = a[0]}, 1},
+      {Experts{.residual = a[0]}, 1},
       {SelectOutputs{.input = a[0], .output = a[1]}, 2},
       {CacheKeysValues{.keys = a[0], .values = a[1]}, 2},
       {Attend{.queries = a[0], .output = a[1]}, 2},

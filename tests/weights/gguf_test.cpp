@@ -158,7 +158,7 @@ TEST_F(GgufTest, RefusesBadFilesByCause) {
       {file_of({text("k") + bytes_of(8, UINT64_MAX)}, {}), "cut off inside its header"},
       {file_of({text("k") + bytes_of(9, 10, uint64_t{1} << 61)}, {}), "key k has 2305843009213693952 elements"},
       {file_of({text("k") + bytes_of(9, 9, uint64_t{1})}, {}), "key k holds nested arrays"},
-      {file_of({text("split.count") + bytes_of(2, uint16_t{3})}, {}), "split GGUF files are not supported"},
+      {file_of({text("split.count") + bytes_of(2, uint16_t{3})}, {}), "this is one of 3 parts, which must be named"},
       {file_of({text("general.alignment") + bytes_of(4, 0)}, {}), "general.alignment is 0"},
       {file_of({text("general.alignment") + bytes_of(4, 24)}, {}), "general.alignment is 24"},
       {file_of({}, {text("t") + bytes_of(UINT32_MAX)}), "tensor t has 4294967295 dimensions"},
