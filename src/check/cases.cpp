@@ -146,8 +146,10 @@ void add_products(std::vector<Case>& cases) {
                      .chunks = std::move(chunks),
                      .all_shapes = all_shapes});
   };
-  add("shapes of a product", normed_product, {1, 2, 30, 140}, true);
-  cases.back().tolerance = kToBytes;
+  for (const int tokens : {1, 3, 30, 140}) {
+    add(std::format("shapes for {} tokens", tokens), normed_product, {tokens}, true);
+    cases.back().tolerance = kToBytes;
+  }
   add("gated product", [] { return feed_forward(kQ4_0, kQ4_0); }, {2, 40});
   add("gated product of two formats", [] { return feed_forward(kBF16, kQ5_0); }, {7, 40});
   add("experts, softmax and a shared one", [] { return mixture({kQ3_K, kQ3_K, kIQ4_XS}, 256, 256, true); }, {1, 2, 90});

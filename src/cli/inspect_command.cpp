@@ -139,7 +139,7 @@ class InspectCommand final : public Command {
     }
     print_model(loaded);
     print_types(loaded.model().file().tensors());
-    print_memory(loaded.memory_request(), server_.slots, compute_.cpu.cache_types);
+    print_memory(loaded.memory_request(), loaded.slots(), compute_.cpu.cache_types);
     for (const std::string& line : loaded.describe_gpus()) std::cout << line << '\n';
   }
 

@@ -14,6 +14,9 @@
 namespace brasa {
 namespace {
 
+constexpr int kDefaultSlots = 16;
+constexpr int kFewestDefaultSlots = 4;
+
 // Everything that decides the values in pages and states. The program's own bytes stand for the version of its kernels.
 std::string identity_of(const Model& model, const ModelRunner& runner, CacheTypes types) {
   const Mapping program = Mapping::of_file(program_file());
@@ -64,7 +67,9 @@ std::optional<int> pool_tokens(const Model& model, const CacheOptions& cache) {
   return cache.pool_tokens == 0 ? model.context_length() : cache.pool_tokens;
 }
 
-Placement fit(const Model& model, const ComputeOptions& compute, const CacheOptions& cache, int slots) {
+Placement fit(const Model& model, const ComputeOptions& compute, const CacheOptions& cache,
+              std::optional<int> wished_slots) {
+  const int slots = wished_slots.value_or(kDefaultSlots);
   const auto pages = [&](int open_tokens) {
     return divide_up(pool_tokens(model, cache).value_or(open_tokens), kPageTokens);
   };
@@ -73,21 +78,22 @@ Placement fit(const Model& model, const ComputeOptions& compute, const CacheOpti
                                                           .pages = pages(model.context_length()),
                                                           .states = slots + kMostBorrowedStates},
                                              .least_pages = pages(compute.gpu.least_context(model.context_length())),
-                                             .cache_types = compute.cpu.cache_types});
+                                             .cache_types = compute.cpu.cache_types,
+                                             .least_outputs = wished_slots.value_or(kFewestDefaultSlots)});
 }
 
 }  // namespace
 
 LoadedModel::LoadedModel(const std::filesystem::path& path, const LoadOptions& loading, const ComputeOptions& compute,
-                         CacheOptions cache, int slots)
+                         CacheOptions cache, std::optional<int> slots)
     : load_mode_(loading.mode),
       cache_types_(compute.cpu.cache_types),
       cache_(std::move(cache)),
       model_(path, loading.edits),
       tokenizer_(model_.vocabulary()),
       placement_(fit(model_, compute, cache_, slots)),
-      runner_(model_.program(), compute.cpu, std::max(compute.batch_tokens(), slots), slots, placement_,
-              compute.gpu.settings(placement_, compute.threads())) {}
+      runner_(model_.program(), compute.cpu, std::max(compute.batch_tokens(), placement_.batch_outputs),
+              placement_.batch_outputs, placement_, compute.gpu.settings(placement_, compute.threads())) {}
 
 std::vector<std::string> LoadedModel::describe_gpus() const {
   const MemoryRequest request = memory_request();

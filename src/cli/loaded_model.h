@@ -16,9 +16,9 @@ namespace brasa {
 // A model file with everything that generates from it.
 class LoadedModel {
  public:
-  // Opens and checks the file. `slots` generations can run at once.
+  // Opens and checks the file. `slots` generations can run at once; by default 16, or 4 on a full GPU.
   LoadedModel(const std::filesystem::path& path, const LoadOptions& loading, const ComputeOptions& compute,
-              CacheOptions cache, int slots);
+              CacheOptions cache, std::optional<int> slots);
 
   // What the host's memory is planned from. It loads nothing.
   MemoryRequest memory_request() const;
@@ -29,6 +29,7 @@ class LoadedModel {
   const Model& model() const { return model_; }
   const Tokenizer& tokenizer() const { return tokenizer_; }
 
+  int slots() const { return placement_.batch_outputs; }
   size_t weight_bytes() const;
   // Such as "Q4_K_M".
   std::string file_type() const;

@@ -36,10 +36,10 @@ std::string parse_text(std::string_view value) {
 
 int parse_port(std::string_view value) { return static_cast<int>(parse_integer(value, 0, UINT16_MAX)); }
 
-int parse_slots(std::string_view value) {
+std::optional<int> parse_slots(std::string_view value) {
   const auto slots = static_cast<int>(parse_integer(value, -1, kMostSlots));
   if (slots == 0) throw Error("at least one request must be able to run");
-  return slots < 0 ? ServerOptions::kDefaultSlots : slots;
+  return slots < 0 ? std::nullopt : std::optional(slots);
 }
 
 std::optional<int> parse_limit(std::string_view value) {

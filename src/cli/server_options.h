@@ -12,8 +12,6 @@ namespace brasa {
 
 // Where the server listens, who may use it, and what its routes offer.
 struct ServerOptions {
-  static constexpr int kDefaultSlots = 16;
-
   FlagGroup flags();
   FlagGroup access_flags();
   Flag slots_flag();
@@ -21,7 +19,7 @@ struct ServerOptions {
   HttpSettings http;
   NativeSettings native;
   std::vector<std::string> aliases;  // sorted
-  int slots = kDefaultSlots;
+  std::optional<int> slots;
   std::optional<int> max_tokens;
 };
 

@@ -139,12 +139,19 @@ class Planner {
 
 Placement place(const ops::Program& program, const PlacementWishes& wishes, const PlacementRequest& request) {
   if (wishes.gpus.empty())
-    return {.device_of_op = std::vector(program.ops.size(), kHost), .pages = request.capacity.pages};
+    return {.device_of_op = std::vector(program.ops.size(), kHost),
+            .pages = request.capacity.pages,
+            .batch_outputs = request.capacity.batch_outputs};
   if (!wishes.use_all) {
     Placement alone = Planner(program, wishes, request, 1).plan();
     if (alone.is_as_wished) return alone;
   }
-  return Planner(program, wishes, request, wishes.gpus.size()).plan();
+  Placement on_all = Planner(program, wishes, request, wishes.gpus.size()).plan();
+  if (on_all.is_as_wished || !request.least_outputs || program.delta_net.layers == 0) return on_all;
+  PlacementRequest fewer = request;
+  fewer.capacity.states -= request.capacity.batch_outputs - *request.least_outputs;
+  fewer.capacity.batch_outputs = *request.least_outputs;
+  return Planner(program, wishes, fewer, wishes.gpus.size()).plan();
 }
 
 Placement place_whole(const ops::Program& program, const vulkan::DeviceInfo& gpu) {

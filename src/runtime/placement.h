@@ -28,13 +28,15 @@ struct PlacementRequest {
   Capacity capacity;    // with the most pages that are of use
   int least_pages = 0;  // weights leave the GPUs rather than go below this
   CacheTypes cache_types;
+  std::optional<int> least_outputs;  // if fewer sequences, each with its state, are better than fewer weights
 };
 
 struct Placement {
   std::vector<vulkan::DeviceInfo> gpus;  // those in use
   std::vector<MemoryNeeds> needs;        // by GPU
   std::vector<int> device_of_op;
-  int pages = 0;   // that fit
+  int pages = 0;  // that fit
+  int batch_outputs = 0;
   int layers = 0;  // with the output head
   int gpu_layers = 0;
   int host_expert_layers = 0;

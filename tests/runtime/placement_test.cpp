@@ -188,6 +188,18 @@ TEST(Placement, The9BWithALongQuantizedContextFitsATenGigabyteCard) {
   EXPECT_EQ(host_bytes(model, placement), model.weights.front().data.size());
 }
 
+TEST(Placement, SequencesGiveWayToWeightsUnlessTheirNumberIsFixed) {
+  const Described model(k9B);
+  const PlacementWishes wishes = {.gpus = {card(8704 * kMiB)}, .margin = 256 * kMiB};
+  PlacementRequest many = request(131072, 131072, {.keys = CacheType::kQ8_0, .values = CacheType::kQ4_0}, 128);
+  many.capacity.batch_outputs = 16;
+  many.capacity.states = 19;
+  EXPECT_LT(place(model, wishes, many).gpu_layers, 33);
+  many.least_outputs = 4;
+  EXPECT_EQ(place(model, wishes, many).gpu_layers, 33);
+  EXPECT_EQ(place(model, wishes, many).batch_outputs, 4);
+}
+
 TEST(Placement, AnOpenContextShrinksBeforeAnyWeightLeaves) {
   const Placement placement = place(Described(k9B), {.gpus = {card(9 * kGiB)}}, request(32768, 262144));
   EXPECT_TRUE(placement.is_as_wished);

@@ -1,4 +1,4 @@
-"""Lavapipe, Mesa's Vulkan device made of software, under the validation layers. Their first message ends the process."""
+"""Lavapipe, a Vulkan device made of software, under the validation layers. Their first message ends the process."""
 
 import sys
 from pathlib import Path

@@ -10,9 +10,12 @@ def passed(brasa, *words, lanes=8):
     return [line for line in output.splitlines() if line.startswith("ok ")]
 
 
-@pytest.mark.parametrize("kind", ["weights", "product", "experts", "attention", "DeltaNet"])
-def test_every_kernel_in_every_shape(brasa, kind):
-    assert len(passed(brasa, "--only", kind)) >= 2
+SHAPES = [f"shapes for {tokens} tokens" for tokens in (1, 3, 30, 140)] + ["shapes of attention"]
+
+
+@pytest.mark.parametrize("name", ["weights", "gated", "experts", "attention on", "attention with", "DeltaNet", *SHAPES])
+def test_every_kernel_in_every_shape(brasa, name):
+    assert passed(brasa, "--only", name)
 
 
 @pytest.mark.parametrize("name", ["Q6_K weights", "gated product", "experts", "attention on q5", "odd heads"])

@@ -27,8 +27,11 @@ class Pass {
 
  private:
   struct Step {
+    using Record = std::function<void(uint32_t rows, CommandList& list)>;
+    Step(ops::Activation activation, Record function) : counted(activation), record(std::move(function)) {}
+
     ops::Activation counted;  // the operation runs if this has rows
-    std::function<void(uint32_t rows, CommandList& list)> record;
+    Record record;
   };
 
   void place_activations();

@@ -75,7 +75,7 @@ GpuFormat float_format(WeightType type, Codes codes) {
 }
 
 template <class Block, Codes kCodes, Scales kScales, std::array<uint32_t, kPlanes> kBytes, class Fill>
-GpuFormat block_format(WeightType type, Fill /*fill*/, std::vector<uint32_t> table = {}) {
+GpuFormat block_format(WeightType type, Fill /*fill*/, const std::vector<uint32_t>& table = {}) {
   constexpr bool kIsUnsigned = kCodes == Codes::kFields || kCodes >= Codes::kIQ1_S;
   constexpr WeightLayout kLayout = {.codes = kCodes,
                                     .scales = kScales,
@@ -84,14 +84,13 @@ GpuFormat block_format(WeightType type, Fill /*fill*/, std::vector<uint32_t> tab
                                     .block_units = Block::kCoding.weights / 32};
   WeightLayout layout = kLayout;
   layout.table_words = table.size();
-  return {
-      .type = type, .layout = layout, .table = std::move(table), .rearrange = rearrange_blocks<Block, kLayout, Fill{}>};
+  return {.type = type, .layout = layout, .table = table, .rearrange = rearrange_blocks<Block, kLayout, Fill{}>};
 }
 
 // A format whose codes are evenly spaced. `FillScales` sees to the group and block planes.
 template <class Block, int kBits, Scales kScales, uint32_t kGroupBytes, uint32_t kBlockBytes, class FillScales>
 GpuFormat field_format(WeightType type, FillScales /*fill_scales*/) {
-  constexpr uint32_t kLowBits = std::bit_floor<uint32_t>(kBits);
+  constexpr auto kLowBits = std::bit_floor<uint32_t>(kBits);
   constexpr uint32_t kHighBits = kBits - kLowBits;
   const auto fill = [](const Block& block, Elements& elements) {
     int8_t codes[Block::kCoding.weights];

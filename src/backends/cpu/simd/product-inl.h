@@ -51,8 +51,11 @@ class Product {
   template <int kRows>
   static HWY_INLINE void prefetch(const std::byte* share, int piece) {
     constexpr int kLines = divide_up(kRows * Format::kBlockBytes, Format::kSubBlocks * kCacheLine);
+    constexpr int kLevel = std::is_same_v<Chunk, FloatChunk> ? 2 : 3;  // float rows would flood the first-level cache
     BRASA_UNROLL
-    for (int line = 0; line < kLines; ++line) __builtin_prefetch(share + (piece * kLines + line) * kCacheLine);
+    for (int line = 0; line < kLines; ++line) {
+      __builtin_prefetch(share + (piece * kLines + line) * kCacheLine, 0, kLevel);
+    }
   }
 
   // For a few tokens, the time goes into reading the weights: each is multiplied as it is decoded.

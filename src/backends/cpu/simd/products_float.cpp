@@ -49,6 +49,10 @@ struct FloatFormat {
 
     template <class Total>
     HWY_INLINE void add(int sub_block, const SubBlock* weights, const Total& /*total*/) {
+      // A prompt's inputs outgrow the second-level cache, so those of the tile after next are fetched.
+      for (int t = 0; kGroups > 1 && t < kTokens; ++t) {
+        __builtin_prefetch(&chunks_[t + 2 * kTokens].values[sub_block * kSubBlockColumns]);
+      }
       BRASA_UNROLL
       for (int column = 0; column < kSubBlockColumns; ++column) {
         for_each_in_tile<kGroups, kTokens>([&](int g, int t) BRASA_INLINE_LAMBDA {
