@@ -108,6 +108,7 @@ class Planner {
     Placement placement = {
         .device_of_op = assign(gpu_layers, host_expert_layers),
         .pages = request_.capacity.pages,
+        .batch_outputs = request_.capacity.batch_outputs,
         .layers = layers_,
         .gpu_layers = gpu_layers,
         .host_expert_layers = std::ranges::any_of(items_, &Item::is_experts) ? host_expert_layers : 0};
