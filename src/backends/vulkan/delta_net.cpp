@@ -32,8 +32,8 @@ struct Arguments {
 DeltaNet::DeltaNet(Workspace& workspace) : workspace_(workspace) {
   const ops::DeltaNetShape& shape = workspace.program.delta_net;
   if (shape.layers == 0) return;
-  if (shape.head_size % 32 != 0 || shape.head_size > kLargestHead) {
-    throw Error("a GPU takes DeltaNet heads that are a multiple of 32 up to {}, not {}", kLargestHead, shape.head_size);
+  if (shape.head_size % 4 != 0 || shape.head_size > kLargestHead) {
+    throw Error("a GPU takes DeltaNet heads that are a multiple of 4 up to {}, not {}", kLargestHead, shape.head_size);
   }
   layer_bytes_ = sizeof(float) * shape.value_heads * shape.head_size * (shape.head_size + 3 * (shape.conv_taps - 1));
 }
@@ -85,15 +85,15 @@ uint32_t DeltaNet::threads_of(const Shape& shape) const {
 // strips spread over more of the device.
 std::vector<DeltaNet::Shape> DeltaNet::shapes() const {
   // NOLINTBEGIN(modernize-use-designated-initializers): lanes, own rows, chunk, strips
-  std::vector<Shape> shapes = {{8, 1, 16, 4}, {8, 2, 16, 4}, {4, 1, 16, 4}, {16, 2, 16, 4}, {16, 4, 16, 4},
-                               {8, 1, 16, 8}, {8, 1, 8, 4},  {8, 2, 16, 2}, {8, 4, 8, 1}};
+  std::vector<Shape> shapes = {{8, 2, 16, 4}, {8, 1, 16, 4}, {4, 1, 16, 4}, {16, 2, 16, 4},
+                               {8, 1, 16, 8}, {8, 2, 16, 2}, {8, 4, 16, 2}, {8, 4, kShortRun, 1}};
   if (run_class_ > 0)
     shapes = {{8, 2, run_class_, 1}, {8, 4, run_class_, 1}, {8, 1, run_class_, 1}, {4, 4, run_class_, 1}};
   // NOLINTEND(modernize-use-designated-initializers)
   const uint32_t size = workspace_.program.delta_net.head_size;
   for (Shape& shape : shapes) shape.lanes = std::gcd(std::min(shape.lanes, workspace_.device.subgroup), size / 4);
   std::erase_if(shapes, [&](const Shape& shape) {
-    const uint32_t shared_bytes = 4 * shape.chunk * (2 * size + 2 * size / shape.strips + 6) + 512;
+    const uint32_t shared_bytes = 4 * shape.chunk * (2 * size + 2 * size / shape.strips + 4) + 512;
     return size % (4 * shape.strips) != 0 || threads_of(shape) > workspace_.device.most_threads ||
            shared_bytes > workspace_.device.shared_bytes;
   });

@@ -142,7 +142,7 @@ void Multiplier::record(const TileShape& shape, const Product& product, uint32_t
     if (part.gating == Finish::kGateStored) list.barrier();
     list.dispatch(
         {Shader::kTiles, threads, part.matrix.format->layout, constants_of(product, part), device.fragment, shape.rows,
-         shape.tokens, shape.depth, shape.row_subgroups, shape.buffers, shape.ahead},
+         shape.tokens, shape.depth, shape.row_subgroups, shape.buffers},
         {.x = divide_up(share, shape.tokens), .y = divide_up(part.matrix.rows, shape.rows), .z = part.matrix.experts},
         arguments(product, part, tokens, prepared));
   }

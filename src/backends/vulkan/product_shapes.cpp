@@ -13,13 +13,11 @@ namespace {
 constexpr auto kVectorShapes = std::to_array<VectorShape>({
     // threads, team, depth, bands, groups, fused
     { 256,  256, 4, 1, 4, true},
+    { 512,  256, 4, 1, 2, true},
     { 512,  512, 2, 1, 2, true},
-    { 512,  512, 2, 1, 4, true},
-    { 512,  512, 3, 1, 0, true},
-    {1024, 1024, 3, 1, 1, true},
-    {1024,  512, 2, 1, 2, true},
+    { 512,  128, 4, 1, 2, true},
     {1024,  256, 4, 1, 1, true},
-    { 256,  256, 2, 1, 8, true},
+    { 256,  256, 2, 2, 4, true},
     { 256,  128, 2, 1, 8, true},
     { 256,   64, 4, 1, 4, true},
     { 256,  256, 4, 1, 0, true},
@@ -31,25 +29,22 @@ constexpr auto kVectorShapes = std::to_array<VectorShape>({
 
 constexpr uint32_t kUsualFragment = 16;  // tiles shrink with smaller ones
 constexpr auto kTileShapes = std::to_array<TileShape>({
-    // rows, tokens, depth, subgroups along rows and along tokens, buffers, steps ahead
-    { 32,  32,  32, 2, 2, 1, 1},  // fits everywhere
-    {128, 128,  32, 2, 2, 2, 2},
-    {128, 128,  32, 2, 2, 2, 4},
-    {128, 128,  64, 2, 2, 1, 1},
-    {128, 128,  64, 2, 2, 1, 2},
-    {128, 128,  64, 4, 2, 1, 2},
-    { 64, 256,  64, 1, 4, 1, 1},
-    { 64, 128,  64, 2, 2, 1, 1},
-    { 64, 128,  64, 2, 2, 1, 2},
-    {128,  64,  64, 2, 2, 1, 2},
-    { 64,  64,  64, 2, 2, 1, 2},
-    { 64,  64, 128, 4, 2, 1, 2},
-    {128,  32,  32, 4, 1, 1, 4},
-    {128,  32,  64, 4, 1, 1, 2},
-    { 64,  32,  64, 4, 1, 2, 4},
-    { 64,  32, 128, 4, 2, 1, 2},
-    { 32,  32, 256, 2, 2, 1, 2},
-    {128,  16,  64, 8, 1, 1, 4},
+    // rows, tokens, depth, subgroups along rows and along tokens, buffers
+    { 32,  32,  32, 2, 2, 1},  // fits everywhere
+    {128, 128,  32, 2, 2, 2},
+    {128, 128,  64, 2, 2, 1},
+    {128, 128,  64, 2, 4, 1},
+    {128, 256,  32, 2, 4, 1},
+    {256, 128,  32, 4, 2, 1},
+    { 64, 128,  64, 2, 2, 1},
+    {128,  64,  64, 2, 2, 1},
+    { 64,  64,  64, 2, 2, 1},
+    { 64,  64, 128, 4, 2, 1},
+    {128,  32,  32, 4, 1, 1},
+    {128,  32,  64, 4, 1, 1},
+    { 64,  32, 128, 4, 2, 1},
+    { 32,  32, 256, 2, 2, 1},
+    {128,  16,  64, 8, 1, 1},
 });
 // NOLINTEND(modernize-use-designated-initializers)
 // clang-format on
@@ -79,7 +74,7 @@ bool runs(const TileShape& shape, const DeviceInfo& device, const Product& produ
   const uint32_t tiles = 16 * shape.buffers * (shape.rows + shape.tokens) * (shape.depth / 8 + 1);
   const bool is_last_resort = shape.rows == 2 * device.fragment && shape.depth == 32;
   return shape.tokens <= std::max(own_tokens, 32U) && (8 * shape.tokens >= own_tokens || is_last_resort) &&
-         row_stride(matrix.columns) % (shape.depth * shape.ahead) == 0 &&
+         row_stride(matrix.columns) % shape.depth == 0 &&
          shape.row_subgroups * shape.token_subgroups * device.subgroup <= device.most_threads &&
          4 * matrix.format->table.size() + tiles + 8 * shape.tokens + kSmallArrays <= device.shared_bytes;
 }

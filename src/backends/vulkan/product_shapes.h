@@ -27,7 +27,7 @@ struct VectorConstants {
 
 // For shaders/tiles.comp.
 struct TileShape {
-  uint32_t rows, tokens, depth, row_subgroups, token_subgroups, buffers, ahead;
+  uint32_t rows, tokens, depth, row_subgroups, token_subgroups, buffers;
 };
 
 using ProductShape = std::variant<VectorShape, TileShape>;

@@ -56,22 +56,16 @@ const uint CHANNELS = 2 * SIZE + STRIP;  // the head's queries and keys, and the
 const uint QUADS = SIZE / 4;
 const uint OWN_QUADS = QUADS / LANES;
 const uint AGES = TAPS - 1;
-const uint WINDOW = AGES + CHUNK;
-const uint TURNS = DIVIDE_UP(CHANNELS, THREADS);
 const uint HEAD_FLOATS = SIZE * SIZE + AGES * 3 * SIZE;
 const uint MIXED_STRIDE = ROW_STRIDE((2 * KEY_HEADS + VALUE_HEADS) * SIZE);
 const uint OUTPUT_STRIDE = ROW_STRIDE(VALUE_HEADS * SIZE);
 
 shared vec4 convolved[CHUNK * CHANNELS / 4];
-shared vec2 gates[CHUNK];    // decay and write strength
-shared vec4 lengths[CHUNK];  // the factors that make query and key units, and the product of the two without those
+shared vec4 steps[CHUNK];  // decay, write strength, and the factors that make query and key units
 shared float results[CHUNK * STRIP];
 
 Run run;
 vec4 state[OWN_ROWS * OWN_QUADS];
-float taps[TURNS * TAPS];
-float windows[TURNS * WINDOW];
-vec2 raw_gates = vec2(0);
 
 uint head() { return gl_WorkGroupID.y; }
 uint first_value() { return gl_WorkGroupID.x * STRIP; }
@@ -87,12 +81,10 @@ uint column_of(uint channel) {
   return (part * KEY_HEADS + (part < 2 ? head() % KEY_HEADS : head())) * SIZE + channel % SIZE;
 }
 
-// A negative token is one from before the run. There is no branch, so that a thread's loads overlap.
+// A negative token is one from before the run.
 float mixed_at(int token, uint channel) {
-  const Address address = token >= 0 ? mixed + Address(4 * ((run.first_row + token) * MIXED_STRIDE + column_of(channel)))
-                                     : head_of(run.state) + 4 * (SIZE * SIZE + uint(-1 - token) * 3 * SIZE + channel);
-  const float value = Floats(address).at[0];
-  return token < 0 && run.position == 0 ? 0 : value;
+  if (token >= 0) return ConstFloats(mixed).at[(run.first_row + token) * MIXED_STRIDE + column_of(channel)];
+  return run.position == 0 ? 0 : Floats(head_of(run.state)).at[SIZE * SIZE + (-1 - token) * 3 * SIZE + channel];
 }
 
 void save_history(Address to, uint tokens) {
@@ -108,91 +100,82 @@ void save_state(Address to) {
   UNROLLED(r, OWN_ROWS) UNROLLED(i, OWN_QUADS) Floats4(head_of(to)).at[state_index(r, i)] = state[r * OWN_QUADS + i];
 }
 
-uint own_channel(uint turn) { return min(turn * THREADS + thread(), CHANNELS - 1); }
-uint head_channel(uint turn) { return own_channel(turn) + (own_channel(turn) < 2 * SIZE ? 0 : first_value()); }
-
-// Asks for a chunk's inputs. Past the run's end it reads the last token.
-void load_chunk(uint first) {
-  UNROLLED(turn, TURNS) {
-    const uint channel = head_channel(turn);
-    UNROLLED(i, AGES) windows[turn * WINDOW + i] = mixed_at(int(first + i - AGES), channel);
+void convolve(uint first, uint count) {
+  UNROLLED(turn, DIVIDE_UP(CHANNELS, THREADS)) {
+    const uint own = turn * THREADS + thread();
+    if (own >= CHANNELS) continue;
+    const uint channel = own + (own < 2 * SIZE ? 0 : first_value());
+    float window[AGES + CHUNK];
+    UNROLLED(i, AGES) window[i] = mixed_at(int(first + i - AGES), channel);
     UNROLLED(t, CHUNK) {
-      const uint row = run.first_row + min(first + t, run.tokens - 1);
-      windows[turn * WINDOW + AGES + t] = ConstFloats(mixed).at[row * MIXED_STRIDE + column_of(channel)];
+      window[AGES + t] = ConstFloats(mixed).at[(run.first_row + first + min(t, count - 1)) * MIXED_STRIDE + column_of(channel)];
     }
-  }
-  const uint at = (run.first_row + min(first + thread(), run.tokens - 1)) * ROW_STRIDE(VALUE_HEADS) + head();
-  if (thread() < CHUNK) raw_gates = vec2(ConstFloats(alpha).at[at], ConstFloats(beta).at[at]);
-}
-
-void convolve() {
-  UNROLLED(turn, TURNS) {
-    if (turn * THREADS + thread() >= CHANNELS) continue;
+    float taps[TAPS];
+    UNROLLED(i, TAPS) taps[i] = ConstFloats(conv).at[column_of(channel) * TAPS + i];
     UNROLLED(t, CHUNK) {
       float sum = 0;
-      UNROLLED(i, TAPS) sum += taps[turn * TAPS + i] * windows[turn * WINDOW + t + i];
-      convolved[(t * CHANNELS + own_channel(turn)) / 4][own_channel(turn) % 4] = silu(sum);
+      UNROLLED(i, TAPS) sum += taps[i] * window[t + i];
+      convolved[(t * CHANNELS + own) / 4][own % 4] = silu(sum);
     }
   }
 }
 
-void compute_gates(float rate, float bias) {
-  const float x = raw_gates.x + bias;
-  const float e = exp(min(x, 20));
-  // A GPU's logarithm is only good to 2^-21 near 1, so small values take the series.
-  const float softplus = x > 20 ? x : e < 0.03 ? e * (1 - e * (0.5 - e * (1.0 / 3 - e / 4))) : log(1 + e);
-  if (thread() < CHUNK) gates[thread()] = vec2(exp(rate * softplus), sigmoid(raw_gates.y));
-}
-
-void compute_lengths() {
-  UNROLLED(turn, DIVIDE_UP(CHUNK * 8, THREADS)) {
-    const uint t = (turn * THREADS + thread()) / 8;
-    const uint start = min(t, CHUNK - 1) * CHANNELS / 4 + thread() % 8;
-    vec3 products = vec3(0);
-    UNROLLED(i, QUADS / 8) {
-      const vec4 query = convolved[start + 8 * i];
-      const vec4 key = convolved[start + QUADS + 8 * i];
-      products += vec3(dot(query, query), dot(key, key), dot(query, key));
-    }
-    products = subgroupClusteredAdd(products, 8);
-    const vec2 factors = inversesqrt(products.xy + unit_epsilon) * vec2(inversesqrt(float(SIZE)), 1);
-    if (t < CHUNK && thread() % 8 == 0) lengths[t] = vec4(factors, products.z, 0);
+void compute_gates(uint first, uint count) {
+  for (uint t = THREADS - 1 - thread(); t < count; t += THREADS) {
+    const uint at = (run.first_row + first + t) * ROW_STRIDE(VALUE_HEADS) + head();
+    const float x = ConstFloats(alpha).at[at] + ConstFloats(alpha_bias).at[head()];
+    const float e = exp(min(x, 20));
+    // A GPU's logarithm is only good to 2^-21 near 1, so small values take the series.
+    const float softplus = x > 20 ? x : e < 0.03 ? e * (1 - e * (0.5 - e * (1.0 / 3 - e / 4))) : log(1 + e);
+    steps[t].x = exp(ConstFloats(decay_rate).at[head()] * softplus);
+    steps[t].y = sigmoid(ConstFloats(beta).at[at]);
   }
 }
 
-// A cluster's size must be a literal.
-vec2 row_sums(vec2 parts) {
-  if (LANES == 4) return subgroupClusteredAdd(parts, 4);
-  return LANES == 8 ? subgroupClusteredAdd(parts, 8) : subgroupClusteredAdd(parts, 16);
+void compute_lengths(uint count) {
+  for (uint t = gl_SubgroupID; t < count; t += SUBGROUPS) {
+    vec2 squares = vec2(0);
+    for (uint i = gl_SubgroupInvocationID; i < QUADS; i += SUBGROUP) {
+      const vec4 query = convolved[t * CHANNELS / 4 + i];
+      const vec4 key = convolved[t * CHANNELS / 4 + QUADS + i];
+      squares += vec2(dot(query, query), dot(key, key));
+    }
+    const vec2 factors = inversesqrt(subgroupAdd(squares) + unit_epsilon);
+    if (subgroupElect()) {
+      steps[t].z = factors.x * inversesqrt(float(SIZE));
+      steps[t].w = factors.y;
+    }
+  }
 }
 
-// The new state's product with the query follows from the old one's, so both sums cross the lanes together.
+float row_sum(vec4 parts) {
+  float sum = total(parts);
+  [[unroll]] for (uint distance = 1; distance < LANES; distance *= 2) sum += subgroupShuffleXor(sum, distance);
+  return sum;
+}
+
 void apply_delta_rule(uint t) {
   const uint start = t * CHANNELS / 4;
-  const float decay = gates[t].x;
-  const float strength = gates[t].y;
-  const vec4 own = lengths[t];
+  const vec4 step = steps[t];
   vec4 key[OWN_QUADS];
   vec4 query[OWN_QUADS];
   UNROLLED(i, OWN_QUADS) {
     query[i] = convolved[start + own_quad(i)];
     key[i] = convolved[start + QUADS + own_quad(i)];
   }
-  float row_results[OWN_ROWS];
   UNROLLED(r, OWN_ROWS) {
-    vec4 by_key = vec4(0);
-    vec4 by_query = vec4(0);
-    UNROLLED(i, OWN_QUADS) {
-      by_key = fma(state[r * OWN_QUADS + i], key[i], by_key);
-      by_query = fma(state[r * OWN_QUADS + i], query[i], by_query);
-    }
-    const vec2 sums = decay * row_sums(vec2(total(by_key), total(by_query)));
+    vec4 recalled = vec4(0);
+    UNROLLED(i, OWN_QUADS) recalled = fma(state[r * OWN_QUADS + i], key[i], recalled);
     const float value = convolved[start + 2 * QUADS + own_row(r) / 4][own_row(r) % 4];
-    const float delta = strength * own.y * (value - own.y * sums.x);
-    UNROLLED(i, OWN_QUADS) state[r * OWN_QUADS + i] = fma(key[i], vec4(delta), state[r * OWN_QUADS + i] * decay);
-    row_results[r] = own.x * (sums.y + delta * own.z);
+    const float delta = step.y * step.w * (value - step.x * step.w * row_sum(recalled));
+    vec4 result = vec4(0);
+    UNROLLED(i, OWN_QUADS) {
+      state[r * OWN_QUADS + i] = fma(key[i], vec4(delta), state[r * OWN_QUADS + i] * step.x);
+      result = fma(state[r * OWN_QUADS + i], query[i], result);
+    }
+    const float sum = row_sum(result);
+    if (thread() % LANES == 0 && owns_rows()) results[t * STRIP + own_row(r)] = step.z * sum;
   }
-  if (thread() % LANES == 0 && owns_rows()) UNROLLED(r, OWN_ROWS) results[t * STRIP + own_row(r)] = row_results[r];
 }
 
 void write_outputs(uint first, uint count) {
@@ -223,12 +206,6 @@ void write_outputs(uint first, uint count) {
 }
 
 void run_strip() {
-  UNROLLED(turn, TURNS) UNROLLED(i, TAPS) {
-    taps[turn * TAPS + i] = ConstFloats(conv).at[column_of(head_channel(turn)) * TAPS + i];
-  }
-  const float rate = ConstFloats(decay_rate).at[head()];
-  const float bias = ConstFloats(alpha_bias).at[head()];
-  load_chunk(0);
   UNROLLED(r, OWN_ROWS) UNROLLED(i, OWN_QUADS) {
     state[r * OWN_QUADS + i] = run.position == 0 ? vec4(0) : Floats4(head_of(run.state)).at[state_index(r, i)];
   }
@@ -237,23 +214,18 @@ void run_strip() {
     const bool has_snapshot = snapshot < run.end_snapshot;
     const uint stop = has_snapshot ? ConstSnapshots(snapshots).at[snapshot].tokens : run.tokens;
     const uint count = min(stop - first, CHUNK);
-    convolve();
-    compute_gates(rate, bias);
-    if (first + count < run.tokens) load_chunk(first + count);
+    convolve(first, count);
+    compute_gates(first, count);
     barrier();
-    compute_lengths();
+    compute_lengths(count);
     barrier();
-    if (count == CHUNK) {  // which the compiler can unroll
-      for (uint t = 0; t < CHUNK; ++t) apply_delta_rule(t);
-    } else {
-      for (uint t = 0; t < count; ++t) apply_delta_rule(t);
-    }
-    if (first + count == run.tokens) save_state(run.state);
-    if (has_snapshot && first + count == stop) save_state(ConstSnapshots(snapshots).at[snapshot++].state);
+    for (uint t = 0; t < count; ++t) apply_delta_rule(t);
     barrier();
     write_outputs(first, count);
     first += count;
+    if (has_snapshot && first == stop) save_state(ConstSnapshots(snapshots).at[snapshot++].state);
   }
+  save_state(run.state);
 }
 
 void main() {

@@ -12,7 +12,6 @@ layout(constant_id = 19) const uint TOKENS = 64;
 layout(constant_id = 20) const uint DEPTH = 32;         // columns
 layout(constant_id = 21) const uint ROW_SUBGROUPS = 1;  // how many share the rows; the rest share the tokens
 layout(constant_id = 22) const uint BUFFERS = 1;        // a second one saves a barrier in each step
-layout(constant_id = 23) const uint AHEAD = 1;          // steps between asking for weights and using them
 
 const uint OCTETS = DEPTH / 8;
 const uint STRIDE = OCTETS + 1;  // odd, so that a column of octets meets every bank
@@ -31,7 +30,7 @@ shared uvec4 tiles[BUFFERS * BUFFER > SUBGROUPS * FRAGMENT_QUADS ? BUFFERS * BUF
 shared uint targets[TOKENS];
 shared float factors[TOKENS];
 
-Stored stored[AHEAD * WEIGHT_LOADS];
+Stored stored[WEIGHT_LOADS];
 uvec4 loaded[INPUT_LOADS];
 uint weight_columns[WEIGHT_LOADS];
 uint input_offsets[INPUT_LOADS];
@@ -44,14 +43,10 @@ bool loads_weights(uint i) { return ROWS * STEP_UNITS % THREADS == 0 || row_of(i
 bool loads_input(uint i) { return TOKENS * OCTETS % THREADS == 0 || i * THREADS + thread() < TOKENS * OCTETS; }
 uint input_row(uint target) { return ROUTING == TOKEN_TO_CHOICE ? target / USED : target; }
 
-void load_weights(uint step, uint slot) {
+void load_step(uint step) {
   UNROLLED(i, WEIGHT_LOADS) {
-    const uint column = weight_columns[i] + step * STEP_UNITS;
-    if (loads_weights(i)) stored[slot * WEIGHT_LOADS + i] = load_unit(matrix, units, column, thread() % BAND);
+    if (loads_weights(i)) stored[i] = load_unit(matrix, units, weight_columns[i] + step * STEP_UNITS, thread() % BAND);
   }
-}
-
-void load_inputs(uint step) {
   UNROLLED(i, INPUT_LOADS) if (loads_input(i)) loaded[i] = ConstWords4(inputs).at[input_offsets[i] + step * OCTETS];
 }
 
@@ -76,10 +71,9 @@ void store_unit(Stored unit, uint at) {
   }
 }
 
-void store_step(uint buffer_start, uint slot) {
+void store_step(uint buffer_start) {
   UNROLLED(i, WEIGHT_LOADS) {
-    const uint at = buffer_start + row_of(i) * STRIDE + unit_of(i) * (UNIT_WEIGHTS / 8);
-    if (loads_weights(i)) store_unit(stored[slot * WEIGHT_LOADS + i], at);
+    if (loads_weights(i)) store_unit(stored[i], buffer_start + row_of(i) * STRIDE + unit_of(i) * (UNIT_WEIGHTS / 8));
   }
   UNROLLED(i, INPUT_LOADS) {
     const uint index = i * THREADS + thread();
@@ -150,14 +144,11 @@ void main() {
     }
     UNROLLED(i, TOKEN_FRAGMENTS * ROW_FRAGMENTS) sums[i] = Sums(0);
 
-    load_inputs(0);
-    UNROLLED(slot, AHEAD) load_weights(slot, slot);
-    [[dont_unroll]] for (uint round = 0; round < STEPS / AHEAD; ++round) UNROLLED(slot, AHEAD) {
-      const uint step = round * AHEAD + slot;
+    load_step(0);
+    [[dont_unroll]] for (uint step = 0; step < STEPS; ++step) {
       const uint buffer_start = step % BUFFERS * BUFFER;
-      store_step(buffer_start, slot);
-      load_inputs(min(step + 1, STEPS - 1));
-      load_weights(min(step + AHEAD, STEPS - 1), slot);
+      store_step(buffer_start);
+      load_step(min(step + 1, STEPS - 1));
       barrier();
       multiply(buffer_start);
       if (BUFFERS == 1) barrier();

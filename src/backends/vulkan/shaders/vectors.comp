@@ -24,7 +24,7 @@ const bool QUANTIZES = FUSED && !IS_FLOAT;
 const uint SHARED_UNITS = QUANTIZES ? TOKENS * INPUT_UNITS : 1;
 
 shared uvec4 input_codes[2 * SHARED_UNITS];
-shared vec2 input_scales[2 * SHARED_UNITS];
+shared vec4 input_scales[SHARED_UNITS];
 shared float subgroup_squares[TOKENS * SUBGROUPS];
 shared float partial_sums[GROUP_BANDS * TEAM * TOKENS * BAND];
 
@@ -58,7 +58,8 @@ void read_inputs() {
         const vec2 scale = quantize_input(input_row(t), norm, i, squares, codes);
         const uint unit = t * INPUT_UNITS + i / 2;
         input_codes[i % 2 * SHARED_UNITS + unit] = codes;
-        input_scales[2 * unit + i % 2] = scale;
+        input_scales[unit][i % 2 * 2] = scale.x;
+        input_scales[unit][i % 2 * 2 + 1] = scale.y;
       }
     } else if (NORMED) {
       for (uint i = thread(); i < PADDED_COLUMNS / 4; i += THREADS) load_input(input_row(t), norm, i, squares);
@@ -81,8 +82,7 @@ void multiply_codes(uint d, uint unit) {
   UNROLLED(t, TOKENS) {
     const Address body = input_row(t) + PREPARED_HEADER;
     const uint at = t * INPUT_UNITS + unit;
-    const vec4 scales = FUSED ? vec4(input_scales[2 * at], input_scales[2 * at + 1])
-                              : ConstFloats4(body).at[2 * INPUT_UNITS + unit];
+    const vec4 scales = FUSED ? input_scales[at] : ConstFloats4(body).at[2 * INPUT_UNITS + unit];
     UNROLLED(h, 2) {
       const uvec4 x = FUSED ? input_codes[h * SHARED_UNITS + at] : ConstWords4(body).at[h * INPUT_UNITS + unit];
       UNROLLED(b, BANDS) {
