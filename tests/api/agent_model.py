@@ -1,6 +1,7 @@
 """A scripted model that reasons and calls tools in Qwen's XML, and one face for the three chat APIs."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from api.scripted import Server
@@ -39,9 +40,10 @@ GREP = {
 TOOLS = {"grep": GREP, "ls": {"type": "object", "properties": {}}}
 
 
-def agent_server(build, **settings) -> Server:
+def agent_server(build: Path, **settings: Any) -> Server:
     markup = ["</think>", "<tool_call>", "</tool_call>"]
-    return Server(build, **{"template": TEMPLATE, "user_defined": markup, "context": 65536} | settings)
+    defaults: dict[str, Any] = {"template": TEMPLATE, "user_defined": markup, "context": 65536}
+    return Server(build, **defaults | settings)
 
 
 def call(name: str, /, **arguments: object) -> str:

@@ -24,13 +24,14 @@ class Vendor:
     heartbeat: str | None
     image: dict[str, Any]
     sdk: Any = openai
+    client: Any  # of that package
 
     def __init__(self, server: Server, key: str = "none") -> None:
         self.server = server
         self.client = server.client.with_options(api_key=key)
 
     def body(self, messages: list[Any], tools: dict[str, Any] | None = None, **fields: Any) -> dict[str, Any]:
-        body = {"model": "any", self.messages_field: messages}
+        body: dict[str, Any] = {"model": "any", self.messages_field: messages}
         if tools:
             body["tools"] = [self.tool(name, schema) for name, schema in tools.items()]
         return body | fields
@@ -54,26 +55,26 @@ class Chat(Vendor):
     heartbeat = None
     image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 
-    def tool(self, name, schema):
+    def tool(self, name: str, schema: Any) -> Any:
         return {"type": "function", "function": {"name": name, "description": "", "parameters": schema}}
 
-    def choose(self, choice, parallel=True):
+    def choose(self, choice: str, parallel: bool = True) -> dict[str, Any]:
         named = {"type": "function", "function": {"name": choice}}
         return {
             "tool_choice": choice if choice in ("auto", "none", "required") else named,
             "parallel_tool_calls": parallel,
         }
 
-    def format(self, schema):
+    def format(self, schema: Any) -> dict[str, Any]:
         return {"response_format": {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}}
 
-    def no_reasoning(self):
+    def no_reasoning(self) -> dict[str, Any]:
         return {"reasoning_effort": "none"}
 
-    def results(self, ids, text):
+    def results(self, ids: list[str], text: str) -> list[Any]:
         return [{"role": "tool", "tool_call_id": each, "content": text} for each in ids]
 
-    def send(self, body, stream):
+    def send(self, body: dict[str, Any], stream: bool) -> Turn:
         if stream:
             with self.client.chat.completions.stream(**body, stream_options={"include_usage": True}) as events:
                 events.until_done()
@@ -104,26 +105,26 @@ class Responses(Vendor):
     heartbeat = "response.in_progress"
     image = {"type": "input_image", "image_url": "data:image/png;base64,AAAA"}
 
-    def tool(self, name, schema):
+    def tool(self, name: str, schema: Any) -> Any:
         return {"type": "function", "name": name, "parameters": schema}
 
-    def choose(self, choice, parallel=True):
+    def choose(self, choice: str, parallel: bool = True) -> dict[str, Any]:
         named = {"type": "function", "name": choice}
         return {
             "tool_choice": choice if choice in ("auto", "none", "required") else named,
             "parallel_tool_calls": parallel,
         }
 
-    def format(self, schema):
+    def format(self, schema: Any) -> dict[str, Any]:
         return {"text": {"format": {"type": "json_schema", "name": "answer", "schema": schema}}}
 
-    def no_reasoning(self):
+    def no_reasoning(self) -> dict[str, Any]:
         return {"reasoning": {"effort": "none"}}
 
-    def results(self, ids, text):
+    def results(self, ids: list[str], text: str) -> list[Any]:
         return [{"type": "function_call_output", "call_id": each, "output": text} for each in ids]
 
-    def send(self, body, stream):
+    def send(self, body: dict[str, Any], stream: bool) -> Turn:
         if stream:
             with self.client.responses.stream(**body) as events:
                 *_, last = events
@@ -152,28 +153,28 @@ class Messages(Vendor):
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
     sdk = anthropic
 
-    def __init__(self, server, key="none"):
+    def __init__(self, server: Server, key: str = "none") -> None:
         self.server = server
         self.client = server.anthropic.with_options(api_key=key)
 
-    def tool(self, name, schema):
+    def tool(self, name: str, schema: Any) -> Any:
         return {"name": name, "input_schema": schema}
 
-    def choose(self, choice, parallel=True):
+    def choose(self, choice: str, parallel: bool = True) -> dict[str, Any]:
         kind = {"auto": "auto", "none": "none", "required": "any"}.get(choice, "tool")
         return {"tool_choice": {"type": kind, "name": choice, "disable_parallel_tool_use": not parallel}}
 
-    def format(self, schema):
+    def format(self, schema: Any) -> dict[str, Any]:
         return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
 
-    def no_reasoning(self):
+    def no_reasoning(self) -> dict[str, Any]:
         return {"thinking": {"type": "disabled"}}
 
-    def results(self, ids, text):
+    def results(self, ids: list[str], text: str) -> list[Any]:
         blocks = [{"type": "tool_result", "tool_use_id": each, "content": text} for each in ids]
         return [{"role": "user", "content": blocks}]
 
-    def send(self, body, stream):
+    def send(self, body: dict[str, Any], stream: bool) -> Turn:
         if stream:
             with self.client.messages.stream(**body, max_tokens=32000) as events:
                 message = events.get_final_message()
