@@ -158,11 +158,13 @@ void add_products(std::vector<Case>& cases) {
 
 void add_attention(std::vector<Case>& cases) {
   const std::vector<int> chunks = {1, 130, 3, 1, 40};
-  cases.push_back({.name = "shapes of attention",
-                   .make = [] { return attention({.heads = 8, .kv_heads = 2, .head_size = 256}, true); },
-                   .tolerance = 2 * kToHalves,
-                   .chunks = chunks,
-                   .all_shapes = true});
+  for (const int size : {32, 256}) {
+    cases.push_back({.name = std::format("shapes for heads of {}", size),
+                     .make = [=] { return attention({.heads = 8, .kv_heads = 2, .head_size = size}, true); },
+                     .tolerance = 2 * kToHalves,
+                     .chunks = chunks,
+                     .all_shapes = true});
+  }
   cases.push_back({.name = "attention with odd heads",
                    .make = [] { return attention({.heads = 3, .kv_heads = 1, .head_size = 80}, false); },
                    .tolerance = 2 * kToHalves,

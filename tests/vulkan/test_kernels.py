@@ -10,7 +10,7 @@ def passed(brasa, *words, lanes=8):
     return [line for line in output.splitlines() if line.startswith("ok ")]
 
 
-SHAPES = [f"shapes for {tokens} tokens" for tokens in (1, 3, 30, 140)] + ["shapes of attention"]
+SHAPES = [f"shapes for {tokens} tokens" for tokens in (1, 3, 30, 140)] + ["heads of 32"]
 
 
 @pytest.mark.parametrize("name", ["weights", "gated", "experts", "attention on", "attention with", "DeltaNet", *SHAPES])
@@ -20,10 +20,12 @@ def test_every_kernel_in_every_shape(brasa, name):
 
 @pytest.mark.parametrize("name", ["Q6_K weights", "gated product", "experts", "attention on q5", "odd heads"])
 def test_with_sixteen_lanes(brasa, name):
-    assert passed(brasa, "--only", name, lanes=16)
+    # Lavapipe crashes on cooperative matrices with any other number of lanes than eight.
+    assert passed(brasa, "--only", name, "--no-matrices", lanes=16)
 
 
-@pytest.mark.parametrize("name", ["gated product of", "experts, softmax", "attention with"])
+# With its matrices, lavapipe takes many minutes over heads of 256.
+@pytest.mark.parametrize("name", ["gated product of", "experts, softmax", "heads of 256"])
 def test_without_cooperative_matrices(brasa, name):
     assert passed(brasa, "--only", name, "--no-matrices")
 
