@@ -126,7 +126,7 @@ def bound(schema: object) -> None:
     if isinstance(schema, dict):
         if "pattern" in schema and isinstance(schema["pattern"], str):
             schema["pattern"] = schema["pattern"].replace("+", "{1,200}")
-        elif schema.get("type") == "string" and not {"enum", "format"} & schema.keys():
+        elif "string" in schema.get("type", "") and not {"enum", "format"} & schema.keys():
             schema["maxLength"] = min(schema.get("maxLength", 200), 200)
         if schema.get("type") == "array":
             schema.setdefault("maxItems", 8)
